@@ -1,0 +1,1 @@
+"""Array operations that losses, models and methods share."""
