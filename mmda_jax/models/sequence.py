@@ -1,0 +1,105 @@
+"""The LSTM layer, and heads that turn a padded sequence into one embedding."""
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+
+from mmda_jax.core import Encoder, Input
+from mmda_jax.ops.masked import length_mask, masked_mean, zero_masked
+
+
+class Lstm(nnx.Module):
+    """One LSTM layer that starts from a zero state. Gates are stacked i, f, g, o, as in PyTorch."""
+
+    def __init__(self, in_features: int, hidden: int, *, rngs: nnx.Rngs) -> None:
+        self.input = nnx.Linear(in_features, 4 * hidden, rngs=rngs)
+        self.recurrent = nnx.Param(
+            nnx.initializers.lecun_normal()(rngs.params(), (hidden, 4 * hidden))
+        )
+
+    def __call__(self, values: jax.Array, lengths: jax.Array | None = None) -> jax.Array:
+        """Maps [rows, time, in] to [rows, time, hidden].
+
+        The state is held past each row's length, so `outputs[:, -1]` is its final real state.
+        """
+        rows, steps, _ = values.shape
+        mask = length_mask(lengths, steps)
+        projected = self.input(zero_masked(values, mask))
+        recurrent = self.recurrent[...]
+
+        def step(
+            state: jax.Array, inputs: tuple[jax.Array, jax.Array | None]
+        ) -> tuple[jax.Array, jax.Array]:
+            (hidden, cell), (gates, real) = state, inputs
+            i, f, g, o = jnp.split(gates + hidden @ recurrent, 4, axis=-1)
+            cell = nnx.sigmoid(f) * cell + nnx.sigmoid(i) * jnp.tanh(g)
+            new = jnp.stack([nnx.sigmoid(o) * jnp.tanh(cell), cell])
+            state = new if real is None else jnp.where(real[:, None], new, state)
+            return state, state[0]
+
+        start = jnp.zeros((2, rows, recurrent.shape[0]), projected.dtype)
+        by_step = projected.swapaxes(0, 1), None if mask is None else mask.T
+        return jax.lax.scan(step, start, by_step)[1].swapaxes(0, 1)
+
+
+class LstmHead(Encoder):
+    """An LSTM, the maximum of its outputs over time, and LayerNorm."""
+
+    def __init__(self, in_features: int, width: int, *, rngs: nnx.Rngs) -> None:
+        self.width = width
+        self.lstm = Lstm(in_features, width, rngs=rngs)
+        self.norm = nnx.LayerNorm(width, rngs=rngs)
+
+    def __call__(self, x: Input, rngs: nnx.Rngs | None = None) -> jax.Array:
+        # Padded steps repeat the last real output, so the maximum needs no mask.
+        return self.norm(self.lstm(x.values, x.lengths).max(1))
+
+
+class TextCnnHead(Encoder):
+    """Convolutions of widths 3, 4 and 5 over time, their maxima, a dense layer and LayerNorm.
+
+    A row shorter than a convolution is extended with zeros to fill one window.
+    """
+
+    SPANS = (3, 4, 5)
+    FILTERS = 128
+
+    def __init__(self, in_features: int, width: int, *, rngs: nnx.Rngs) -> None:
+        self.width = width
+        self.convs = nnx.List(
+            [nnx.Conv(in_features, self.FILTERS, (span,), rngs=rngs) for span in self.SPANS]
+        )
+        self.dropout = nnx.Dropout(0.5)
+        self.dense = nnx.Linear(len(self.SPANS) * self.FILTERS, width, rngs=rngs)
+        self.norm = nnx.LayerNorm(width, rngs=rngs)
+
+    def __call__(self, x: Input, rngs: nnx.Rngs | None = None) -> jax.Array:
+        rows, steps, _ = x.values.shape
+        lengths = jnp.full(rows, steps) if x.lengths is None else x.lengths
+        values = zero_masked(x.values, length_mask(x.lengths, steps))
+        values = jnp.pad(values, ((0, 0), (0, max(max(self.SPANS) - steps, 0)), (0, 0)))
+        pooled = jnp.concatenate([_max_response(c, values, lengths) for c in self.convs], axis=-1)
+        return self.norm(self.dense(self.dropout(pooled, deterministic=rngs is None, rngs=rngs)))
+
+
+def _max_response(conv: nnx.Conv, values: jax.Array, lengths: jax.Array) -> jax.Array:
+    """The largest rectified output of `conv` over the windows inside each row."""
+    span = conv.kernel.shape[0]
+    windows = values.shape[1] - span + 1
+    # One matrix product per tap: XLA's convolution is several times slower on a CPU.
+    taps = [values[:, tap : tap + windows] @ conv.kernel[tap] for tap in range(span)]
+    response = nnx.relu(sum(taps, conv.bias[...]))  # type: ignore[index]
+    return zero_masked(response, length_mask(jnp.maximum(lengths - span + 1, 1), windows)).max(1)
+
+
+class MeanHead(Encoder):
+    """The mean over time, a dense layer and LayerNorm."""
+
+    def __init__(self, in_features: int, width: int, *, rngs: nnx.Rngs) -> None:
+        self.width = width
+        self.dense = nnx.Linear(in_features, width, rngs=rngs)
+        self.norm = nnx.LayerNorm(width, rngs=rngs)
+
+    def __call__(self, x: Input, rngs: nnx.Rngs | None = None) -> jax.Array:
+        mask = length_mask(x.lengths, x.values.shape[1])
+        return self.norm(self.dense(masked_mean(x.values, mask, axis=1)))
