@@ -67,7 +67,7 @@ class TextCnnHead(Encoder):
     def __init__(self, in_features: int, width: int, *, rngs: nnx.Rngs) -> None:
         self.width = width
         self.convs = nnx.List(
-            [nnx.Conv(in_features, self.FILTERS, (span,), rngs=rngs) for span in self.SPANS]
+            [nnx.Conv(in_features, self.FILTERS, k, padding="VALID", rngs=rngs) for k in self.SPANS]
         )
         self.dropout = nnx.Dropout(0.5)
         self.dense = nnx.Linear(len(self.SPANS) * self.FILTERS, width, rngs=rngs)
@@ -84,22 +84,26 @@ class TextCnnHead(Encoder):
 
 def _max_response(conv: nnx.Conv, values: jax.Array, lengths: jax.Array) -> jax.Array:
     """The largest rectified output of `conv` over the windows inside each row."""
-    span = conv.kernel.shape[0]
-    windows = values.shape[1] - span + 1
-    # One matrix product per tap: XLA's convolution is several times slower on a CPU.
-    taps = [values[:, tap : tap + windows] @ conv.kernel[tap] for tap in range(span)]
-    response = nnx.relu(sum(taps, conv.bias[...]))  # type: ignore[index]
-    return zero_masked(response, length_mask(jnp.maximum(lengths - span + 1, 1), windows)).max(1)
+    response = nnx.relu(conv(values))
+    windows = jnp.maximum(lengths - conv.kernel.shape[0] + 1, 1)
+    return zero_masked(response, length_mask(windows, response.shape[1])).max(1)
 
 
 class MeanHead(Encoder):
-    """The mean over time, a dense layer and LayerNorm."""
+    """The mean over time, with the standard deviation if `std`, a dense layer and LayerNorm."""
 
-    def __init__(self, in_features: int, width: int, *, rngs: nnx.Rngs) -> None:
+    def __init__(self, in_features: int, width: int, *, std: bool = False, rngs: nnx.Rngs) -> None:
         self.width = width
-        self.dense = nnx.Linear(in_features, width, rngs=rngs)
+        self.std = std
+        self.dense = nnx.Linear(2 * in_features if std else in_features, width, rngs=rngs)
         self.norm = nnx.LayerNorm(width, rngs=rngs)
 
     def __call__(self, x: Input, rngs: nnx.Rngs | None = None) -> jax.Array:
         mask = length_mask(x.lengths, x.values.shape[1])
-        return self.norm(self.dense(masked_mean(x.values, mask, axis=1)))
+        pooled = masked_mean(x.values, mask, axis=1)
+        if self.std:
+            centred = zero_masked(x.values - pooled[:, None], mask)
+            # The offset keeps the gradient finite for a constant channel or a single step.
+            spread = jnp.sqrt(masked_mean(centred**2, mask, axis=1) + 1e-12)
+            pooled = jnp.concatenate([pooled, spread], axis=-1)
+        return self.norm(self.dense(pooled))
