@@ -1,0 +1,23 @@
+"""MuSACo on the built-in smartwatch data: 7 source subjects and 3 new people."""
+
+from ml_collections import ConfigDict
+
+from mmda_jax import default_config, modality
+
+
+def get_config() -> ConfigDict:
+    config = default_config("subjects")
+    config.data.prepare = "data_prep/watch.py"
+    config.data.test_subjects = ("8", "9", "10")
+    # Each recording holds one class, so its first half adapts and its second half tests.
+    config.data.split = "time"
+    config.data.test_share = 0.5
+    config.modalities = {name: modality("conv") for name in ("acc", "gyro")}
+
+    config.source.steps_per_epoch = 30
+    config.disentangle.hidden = 32
+    config.disentangle.layers = 1
+
+    config.train.steps_per_epoch = 10
+    config.train.optimizer.rate = 3e-4
+    return config

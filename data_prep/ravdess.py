@@ -1,0 +1,43 @@
+"""RAVDESS: acted emotional speech, with one vector of facial action units per clip."""
+
+from pathlib import Path
+
+import numpy as np
+
+from mmda_jax import Table
+from mmda_jax.core import require, require_choice
+from mmda_jax.data.readers import AudioFiles, read_arrays, read_rows, require_root
+
+CLASSES = ("neutral", "calm", "happy", "sad", "angry", "fearful", "disgust", "surprised")
+CREDIT = (
+    "RAVDESS, recorded and validated by Steven R. Livingstone and Frank A. Russo (PLoS ONE 13(5), "
+    "2018); CC BY-NC-SA 4.0. Action units extracted with OpenFace."
+)
+
+
+def prepare(root: Path | None) -> Table:
+    """Reads `clips.csv`, the audio files that it names, and `face.npz`."""
+    clips, face = require_root(root, "clips.csv", "face.npz")
+    stored = read_arrays(face, "clip", "action_units")
+    action_units = dict(zip(stored["clip"].tolist(), stored["action_units"], strict=True))
+    listed = read_rows(clips, "clip", "actor", "emotion", "audio")
+    for place, row in listed:
+        require_choice(f"{place}: the emotion", row["emotion"].lower(), CLASSES)
+        require(row["clip"] in action_units, f"{place}: {face} has no clip {row['clip']}.")
+    rows = [row for _, row in listed]
+    ids = np.array([row["clip"] for row in rows])
+    return Table(
+        ids=ids,
+        labels=np.array([CLASSES.index(row["emotion"].lower()) for row in rows]),
+        classes=CLASSES,
+        subjects=np.array([row["actor"] for row in rows]),
+        # A name ends in repetition and actor. The two takes of a line are near twins, and one
+        # pair is identical, so they count as one recording.
+        recordings=np.array([clip.rsplit("-", 2)[0] for clip in ids]),
+        starts=np.zeros(len(rows)),
+        modalities={
+            "audio": AudioFiles(clips.parent / row["audio"] for row in rows),
+            "face": np.array([action_units[clip] for clip in ids]),
+        },
+        credit=CREDIT,
+    )

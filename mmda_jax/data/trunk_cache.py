@@ -1,0 +1,71 @@
+"""Outputs of frozen layers on disk, one file per sample and condition."""
+
+import logging
+import shutil
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from mmda_jax.core import Sample, Trunk, require
+from mmda_jax.storage import atomic, digest
+
+FORMAT_VERSION = 1
+_FILL_AT_ONCE = 32
+
+log = logging.getLogger(__name__)
+
+
+class TrunkCache:
+    """Entry i is the trunk's output for `sample(i)`, stored under `keys[i]`.
+
+    A key covers the sample's content and its corruption, and the folder covers the trunk, so a
+    stale entry is never found. Each file appears whole, so runs can share a cache or be killed.
+    """
+
+    def __init__(self, root: Path, trunk: Trunk, keys: Sequence[str]) -> None:
+        self.trunk = trunk
+        self.folder = root / f"trunks-v{FORMAT_VERSION}" / digest(trunk.fingerprint)
+        self.paths = [self.folder / key[:2] / f"{key}.npy" for key in keys]
+
+    def fill(self, name: str, sample: Callable[[int], Sample]) -> None:
+        """Computes the missing entries, once their size is announced and known to fit."""
+        missing = {path: i for i, path in enumerate(self.paths) if not path.exists()}
+        if not missing:
+            return
+        sizes = {i: self.trunk.output_bytes(sample(i)) for i in missing.values()}
+        self.folder.mkdir(parents=True, exist_ok=True)
+        needed, free = sum(sizes.values()), shutil.disk_usage(self.folder).free
+        amount = f"{len(missing):,} outputs of the {name} trunk, {_bytes(needed)}, in {self.folder}"
+        require(
+            needed < free,
+            f"Cannot cache {amount}: only {_bytes(free)} is free. Set `cache` to a larger disk, "
+            "or data.cache_trunks to False.",
+        )
+        log.info("Caching %s", amount)
+        order = sorted(sizes, key=sizes.__getitem__)  # Similar lengths waste little padding.
+        with tqdm(total=len(order), desc=f"{name} trunk", leave=False, disable=None) as bar:
+            for start in range(0, len(order), _FILL_AT_ONCE):
+                entries = order[start : start + _FILL_AT_ONCE]
+                outputs = self.trunk([sample(i) for i in entries])
+                for i, output in zip(entries, outputs, strict=True):
+                    require(
+                        bool(np.isfinite(output).all()),
+                        f"The {name} trunk gave NaN or infinity; check the data and the weights.",
+                    )
+                    with atomic(self.paths[i]) as scratch:
+                        np.save(scratch, output)
+                bar.update(len(entries))
+
+    def read(self, entries: np.ndarray) -> list[np.ndarray]:
+        """Memory maps of `entries`."""
+        return [np.load(self.paths[i], mmap_mode="r") for i in entries]
+
+    def sizes(self) -> list[int]:
+        """Each entry's bytes on disk."""
+        return [path.stat().st_size for path in self.paths]
+
+
+def _bytes(count: int) -> str:
+    return tqdm.format_sizeof(count, "B")

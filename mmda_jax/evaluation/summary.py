@@ -1,0 +1,67 @@
+"""A run's results as a few rows and remarks, for the terminal and the report alike."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mmda_jax.evaluation.results import Results
+
+METRIC_NAMES = {"weighted_f1": "Weighted F1", "macro_f1": "Macro F1", "accuracy": "Accuracy"}
+MEAN_NAMES = {"source": "source", "all": "all targets", "f": "F-targets", "u": "U-targets"}
+
+
+def mean_and_spread(values: Sequence[float]) -> str:
+    """The mean and, from two values on, their sample standard deviation."""
+    spread = f" ± {np.std(values, ddof=1):.1f}" if len(values) > 1 else ""
+    return f"{np.mean(values):.1f}{spread}"
+
+
+def compared(results: Results) -> list[tuple[str, Results]]:
+    """The scores to show side by side, each under its title, the method's last."""
+    rows = [("constant", results["constant"])]
+    rows += [("no adaptation", results["source_only"])] if "source_only" in results else []
+    return [*rows, (results["method"], results)]
+
+
+def caption(results: Results) -> str:
+    seeds = results["seeds"]
+    over = f"seed {seeds[0]}" if len(seeds) == 1 else f"mean ± deviation over {len(seeds)} seeds"
+    return f"{METRIC_NAMES[results['metric']]} in percent, averaged over domains; {over}"
+
+
+def summary_rows(results: Results) -> list[list[str]]:
+    """A header, then one row per compared method."""
+    rows = [["method", *(MEAN_NAMES[name] for name in results["summary"])]]
+    for title, scores in compared(results):
+        rows.append([title, *map(mean_and_spread, scores["summary_by_seed"].values())])
+    return rows
+
+
+def remarks(results: Results) -> list[str]:
+    """What a reader must know before trusting the scores."""
+    notes = []
+    if results["oracle"]:
+        notes.append("Oracle: this method trained on target labels.")
+    if results["protocol"] == "subjects" and results["data"]["split"] == "sample":
+        notes.append("Split by sample: the same recordings adapt and test, so scores are optimistic.")
+    if results.get("worse"):
+        notes.append(f"Worse than no adaptation: {', '.join(results['worse'])}.")
+    unlabelled = {
+        task: None
+        for tasks in results["adaptation"].values()
+        for task, described in tasks.items()
+        if not any(described.get("coverage", [True]))
+    }
+    if unlabelled:
+        notes.append(f"No pseudo-label was ever confident, in some seed: {', '.join(unlabelled)}.")
+    return notes
+
+
+def summary_text(results: Results) -> str:
+    """The table that a run prints."""
+    rows = summary_rows(results)
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    lines = [
+        "   ".join([title.ljust(first), *map(str.rjust, cells, widths)]) for title, *cells in rows
+    ]
+    return "\n".join([caption(results), *lines, *remarks(results)])

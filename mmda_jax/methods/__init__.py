@@ -1,0 +1,1 @@
+"""One file per method. `registry.METHODS` names them; `common` is what they are built from."""

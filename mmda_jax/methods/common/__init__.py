@@ -1,0 +1,1 @@
+"""What methods share: schedules, sampling plans, stage builders and the subject source stage."""

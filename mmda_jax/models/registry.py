@@ -1,0 +1,5 @@
+"""The names by which a config asks for an encoder."""
+
+from mmda_jax.models.scratch import CnnLstmSpec, ConvSpec, VectorSpec
+
+ENCODERS: dict[str, type] = {"conv": ConvSpec, "cnn_lstm": CnnLstmSpec, "vector": VectorSpec}
