@@ -3,7 +3,7 @@
 import json
 
 import numpy as np
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 
 WIDTH, HIDDEN, HEADS = 16, 24, 2
 WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "the", "dog", "sits", "by", "a", "door"]
@@ -78,6 +78,12 @@ def write_resnet(folder, *, seed=0):
         for leaf in ("weight", "bias", "running_mean", "running_var"):
             shapes[f"{name}.normalization.{leaf}"] = shape[:1]
     return _write(folder, seed, config, shapes, preprocessor={"size": 16})
+
+
+def edit_tensors(folder, edit):
+    """Replaces the folder's tensors, a dict by name, with `edit(tensors)`."""
+    path = folder / "model.safetensors"
+    save_file(edit({name: x.copy() for name, x in load_file(path).items()}), path)
 
 
 def _speech(model_type, layers):
