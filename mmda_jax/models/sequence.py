@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from flax import nnx
 
 from mmda_jax.core import Encoder, Input
+from mmda_jax.models.layers import Embedding
 from mmda_jax.ops.masked import length_mask, masked_mean, zero_masked
 
 
@@ -48,7 +49,7 @@ class LstmHead(Encoder):
     def __init__(self, in_features: int, width: int, *, rngs: nnx.Rngs) -> None:
         self.width = width
         self.lstm = Lstm(in_features, width, rngs=rngs)
-        self.norm = nnx.LayerNorm(width, rngs=rngs)
+        self.norm = nnx.LayerNorm(width, epsilon=1e-5, rngs=rngs)
 
     def __call__(self, x: Input, rngs: nnx.Rngs | None = None) -> jax.Array:
         # Padded steps repeat the last real output, so the maximum needs no mask.
@@ -70,8 +71,7 @@ class TextCnnHead(Encoder):
             [nnx.Conv(in_features, self.FILTERS, k, padding="VALID", rngs=rngs) for k in self.SPANS]
         )
         self.dropout = nnx.Dropout(0.5)
-        self.dense = nnx.Linear(len(self.SPANS) * self.FILTERS, width, rngs=rngs)
-        self.norm = nnx.LayerNorm(width, rngs=rngs)
+        self.embed = Embedding(len(self.SPANS) * self.FILTERS, width, rngs)
 
     def __call__(self, x: Input, rngs: nnx.Rngs | None = None) -> jax.Array:
         rows, steps, _ = x.values.shape
@@ -79,7 +79,7 @@ class TextCnnHead(Encoder):
         values = zero_masked(x.values, length_mask(x.lengths, steps))
         values = jnp.pad(values, ((0, 0), (0, max(max(self.SPANS) - steps, 0)), (0, 0)))
         pooled = jnp.concatenate([_max_response(c, values, lengths) for c in self.convs], axis=-1)
-        return self.norm(self.dense(self.dropout(pooled, deterministic=rngs is None, rngs=rngs)))
+        return self.embed(self.dropout(pooled, deterministic=rngs is None, rngs=rngs))
 
 
 def _max_response(conv: nnx.Conv, values: jax.Array, lengths: jax.Array) -> jax.Array:
@@ -95,8 +95,7 @@ class MeanHead(Encoder):
     def __init__(self, in_features: int, width: int, *, std: bool = False, rngs: nnx.Rngs) -> None:
         self.width = width
         self.std = std
-        self.dense = nnx.Linear(2 * in_features if std else in_features, width, rngs=rngs)
-        self.norm = nnx.LayerNorm(width, rngs=rngs)
+        self.embed = Embedding(2 * in_features if std else in_features, width, rngs)
 
     def __call__(self, x: Input, rngs: nnx.Rngs | None = None) -> jax.Array:
         mask = length_mask(x.lengths, x.values.shape[1])
@@ -106,4 +105,4 @@ class MeanHead(Encoder):
             # The offset keeps the gradient finite for a constant channel or a single step.
             spread = jnp.sqrt(masked_mean(centred**2, mask, axis=1) + 1e-12)
             pooled = jnp.concatenate([pooled, spread], axis=-1)
-        return self.norm(self.dense(pooled))
+        return self.embed(pooled)

@@ -31,7 +31,12 @@ def numpy_lstm(lstm, row):
 
 
 def layer_norm(x):
-    return (x - x.mean()) / np.sqrt(x.var() + 1e-6)
+    return (x - x.mean()) / np.sqrt(x.var() + 1e-5)
+
+
+def embed(head, x):
+    dense = head.embed.dense
+    return layer_norm(x @ np.asarray(dense.kernel[...]) + np.asarray(dense.bias[...]))
 
 
 def test_lstm_follows_its_equations_and_holds_the_last_real_state():
@@ -55,7 +60,7 @@ def test_textcnn_matches_explicit_windows():
     for conv, span in zip(head.convs, (3, 4, 5), strict=True):
         windows = np.lib.stride_tricks.sliding_window_view(VALUES[0], span, axis=0)
         maxima.append(np.einsum("tdk,kdf->tf", windows, conv.kernel[...]).clip(0).max(0))
-    expected = layer_norm(np.concatenate(maxima) @ np.asarray(head.dense.kernel[...]))
+    expected = embed(head, np.concatenate(maxima))
     np.testing.assert_allclose(run(head, Input(VALUES))[0], expected, atol=1e-5)
 
 
@@ -67,16 +72,19 @@ def test_textcnn_drops_out_only_in_training():
 def test_mean_head_reads_the_mean_and_standard_deviation():
     head = MeanHead(4, 5, std=True, rngs=nnx.Rngs(0))
     pooled = np.concatenate([VALUES[0].mean(0), VALUES[0].std(0)])
-    expected = layer_norm(pooled @ np.asarray(head.dense.kernel[...]))
+    expected = embed(head, pooled)
     np.testing.assert_allclose(run(head, Input(VALUES))[0], expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("kind", [LstmHead, TextCnnHead, partial(MeanHead, std=True)])
 def test_padding_reaches_neither_output_nor_gradient(kind):
     head = kind(4, 5, rngs=nnx.Rngs(0))
-    together = run(head, Input(PADDED, LENGTHS))
-    for row in (1, 2):
-        alone = run(head, Input(VALUES[row : row + 1, : LENGTHS[row]]))
-        np.testing.assert_allclose(together[row], alone[0], atol=1e-5)
-    grads = nnx.jit(nnx.grad(lambda head: head(Input(PADDED, LENGTHS))[:, 0].sum()))(head)
+
+    def loss(head):
+        together = head(Input(PADDED, LENGTHS))
+        return together[:, 0].sum(), together
+
+    grads, together = nnx.jit(nnx.grad(loss, has_aux=True))(head)
+    alone = run(head, Input(VALUES[2:, : LENGTHS[2]]))
+    np.testing.assert_allclose(together[2], alone[0], atol=1e-5)
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(grads))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import soxr
 
-from mmda_jax.core import Audio, Sample, UserError
+from mmda_jax.core import Audio, Sample, UserError, require_at_least
 from mmda_jax.models.pretrained.spec import PretrainedSpec
 
 
@@ -21,7 +21,7 @@ class AudioSpec(PretrainedSpec):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._require_at_least(max_seconds=0)
+        require_at_least(0, self, "max_seconds")
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
-from mmda_jax.core import Input, Sample, UserError
+from mmda_jax.core import Input, Sample, UserError, require_at_least
 from mmda_jax.models.pretrained.files import WEIGHTS, model_folder, read_config
 from mmda_jax.models.pretrained.loading import Names, Part, WeightFile, under
 from mmda_jax.models.pretrained.network import Network
@@ -51,7 +51,7 @@ class Bert(PretrainedSpec):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.max_tokens:
-            self._require_at_least(max_tokens=3)  # [CLS], a word and [SEP]
+            require_at_least(3, self, "max_tokens")  # [CLS], a word and [SEP]
 
     def source(self) -> Path:
         return model_folder(self.weights, self.revision, ("config.json",))

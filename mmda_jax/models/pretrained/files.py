@@ -69,7 +69,10 @@ def read_config(folder: Path, model_type: str, activation: str) -> Any:
     """The folder's transformers config, if it describes a network that is implemented here."""
     from transformers import AutoConfig, PreTrainedConfig
 
-    fields, _ = PreTrainedConfig.get_config_dict(folder)
+    try:
+        fields, _ = PreTrainedConfig.get_config_dict(folder)
+    except OSError as error:
+        raise UserError(f"{error} Copy it again from the model's hub page.") from error
     expected = {"model_type": model_type}
     expected |= {k: activation for k in ("hidden_act", "feat_extract_activation") if k in fields}
     for key, value in expected.items():

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mmda_jax.core import Sample, UserError
+from mmda_jax.core import Sample, UserError, require_at_least
 from mmda_jax.models.pretrained.spec import PretrainedSpec
 
 
@@ -24,7 +24,7 @@ class ImageSpec(PretrainedSpec):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._require_at_least(frames=0)
+        require_at_least(0, self, "frames")
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class PixelStatistics(NamedTuple):
     std: tuple[float, ...]
 
     def standardise(self, pixels: jax.Array) -> jax.Array:
-        return (pixels.astype(jnp.float32) - np.float32(self.mean)) / np.float32(self.std)
+        return (pixels.astype(jnp.float32) - jnp.array(self.mean)) / jnp.array(self.std)
 
 
 IMAGENET = PixelStatistics((123.675, 116.28, 103.53), (58.395, 57.12, 57.375))

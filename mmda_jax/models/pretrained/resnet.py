@@ -9,7 +9,7 @@ from typing import Any
 import jax
 from flax import nnx
 
-from mmda_jax.core import Input
+from mmda_jax.core import Input, require_at_least
 from mmda_jax.models.pretrained.files import WEIGHTS, model_folder, read_config
 from mmda_jax.models.pretrained.images import (
     Frames,
@@ -43,7 +43,7 @@ class ResNet(ImageSpec):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._require_at_least(size=0)
+        require_at_least(0, self, "size")
 
     def source(self) -> Path:
         required = ("config.json", "preprocessor_config.json")

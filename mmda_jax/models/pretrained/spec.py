@@ -7,7 +7,7 @@ from pathlib import Path
 import jax
 from flax import nnx
 
-from mmda_jax.core import Encoder, UserError
+from mmda_jax.core import Encoder, require, require_at_least, require_choice
 from mmda_jax.models.pretrained.network import Cut, Network
 from mmda_jax.models.pretrained.tail import HEADS, PooledTail, SequenceTail, TunedStages
 from mmda_jax.models.pretrained.trunk import POOLS, FrozenTrunk
@@ -39,14 +39,13 @@ class PretrainedSpec(ABC):
     dtype: str = "auto"
 
     def __post_init__(self) -> None:
-        self._require_at_least(layers=0, tuned=EVERYTHING, width=1)
-        for name, choices in (("head", HEADS), ("dtype", DTYPES)):
-            if getattr(self, name) not in choices:
-                raise UserError(
-                    f"`{name}` must be one of {', '.join(choices)}, got {getattr(self, name)!r}."
-                )
-        if 0 < self.layers < self.tuned:
-            raise self._too_many("tuned", self.layers)
+        require_at_least(0, self, "layers")
+        require_at_least(EVERYTHING, self, "tuned")
+        require_at_least(1, self, "width")
+        require_choice("head", self.head, HEADS)
+        require_choice("dtype", self.dtype, DTYPES)
+        if self.layers:
+            self._require_layers("tuned", self.layers)
 
     @abstractmethod
     def source(self) -> Path:
@@ -86,21 +85,13 @@ class PretrainedSpec(ABC):
     def _cut(self) -> Cut:
         network = self.network()
         network.file.check([network.stem, *network.layers, *network.end])
-        if self.layers > len(network.layers):
-            raise self._too_many("layers", len(network.layers))
+        self._require_layers("layers", len(network.layers))
         kept = network.layers[: self.layers or None]
-        if self.tuned > len(kept):
-            raise self._too_many("tuned", len(kept))
+        self._require_layers("tuned", len(kept))
         parts = [network.stem, *kept, *network.end]
         frozen = {EVERYTHING: 0, 0: len(parts)}.get(self.tuned, 1 + len(kept) - self.tuned)
         return Cut(network, parts[:frozen], parts[frozen:])
 
-    def _require_at_least(self, **minimums: float) -> None:
-        for name, minimum in minimums.items():
-            if getattr(self, name) < minimum:
-                raise UserError(f"`{name}` must be at least {minimum}, got {getattr(self, name)}.")
-
-    def _too_many(self, name: str, available: int) -> UserError:
-        return UserError(
-            f"`{name}` is {getattr(self, name)}, but there are only {available} layers. Lower it."
-        )
+    def _require_layers(self, name: str, available: int) -> None:
+        value = getattr(self, name)
+        require(value <= available, f"{name} is {value}, but there are only {available} layers.")

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from flax import nnx
 
 from mmda_jax.core import Encoder, Input
+from mmda_jax.models.layers import Dense, Embedding
 from mmda_jax.models.pretrained.stage import Stage, Training
 from mmda_jax.models.sequence import LstmHead, MeanHead, TextCnnHead
 from mmda_jax.ops.masked import length_mask
@@ -69,11 +70,10 @@ class PooledTail(Encoder):
 
     def __init__(self, in_features: int, width: int, *, rngs: nnx.Rngs) -> None:
         self.width = width
-        self.hidden = nnx.Linear(in_features, width, rngs=rngs)
+        self.hidden = Dense(in_features, width, rngs)
         self.dropout = nnx.Dropout(0.1)
-        self.dense = nnx.Linear(width, width, rngs=rngs)
-        self.norm = nnx.LayerNorm(width, rngs=rngs)
+        self.embed = Embedding(width, width, rngs)
 
     def __call__(self, x: Input, rngs: nnx.Rngs | None = None) -> jax.Array:
         hidden = nnx.relu(self.hidden(x.values))
-        return self.norm(self.dense(self.dropout(hidden, deterministic=rngs is None, rngs=rngs)))
+        return self.embed(self.dropout(hidden, deterministic=rngs is None, rngs=rngs))

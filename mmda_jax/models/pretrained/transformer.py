@@ -96,6 +96,9 @@ def _attention(
     bias: jax.Array | None,
     lengths: jax.Array | None,
 ) -> jax.Array:
+    # Softmax ignores an offset that all keys share, but rounding does not: in the last layer of
+    # wav2vec2-base-960h such an offset takes the logits from about 100 to over 10,000.
+    key -= key[:, :1]
     head_width = query.shape[-1]
     # cuDNN's fused kernel needs half precision and, to train with a bias, an even length.
     fused = (

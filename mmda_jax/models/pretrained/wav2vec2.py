@@ -164,25 +164,37 @@ class StridedConv(Stage):
             dtype=dtype,
             rngs=rngs,
         )
-        self.norm_over_time = config.feat_extract_norm == "group"
-        has_norm = index == 0 or not self.norm_over_time
-        self.norm = layer_norm(channels, rngs=rngs) if has_norm else None
+        self.norm: nnx.LayerNorm | TimeNorm | None
+        if config.feat_extract_norm == "layer":
+            self.norm = layer_norm(channels, rngs=rngs)
+        else:
+            self.norm = TimeNorm(channels) if index == 0 else None
 
     def __call__(self, x: Input, training: Training | None = None) -> Input:
         values = widen(self.conv(x.values))
         lengths = None if x.lengths is None else self.steps(x.lengths)
-        if self.norm is not None and self.norm_over_time:
-            mask = length_mask(lengths, values.shape[1])
-            values -= masked_mean(values, mask, axis=1)[:, None]
-            variance = masked_mean(values**2, mask, axis=1)[:, None]
-            gain = jax.lax.rsqrt(variance + self.norm.epsilon) * self.norm.scale
-            values = values * gain + self.norm.bias
+        if isinstance(self.norm, TimeNorm):
+            values = self.norm(values, lengths)
         elif self.norm is not None:
             values = self.norm(values)
         return Input(gelu(values), lengths)
 
     def steps(self, steps: Steps) -> Steps:
         return (steps - self.span) // self.stride + 1
+
+
+class TimeNorm(nnx.Module):
+    """Normalises each channel over a row's real steps, so that padding changes nothing."""
+
+    def __init__(self, channels: int) -> None:
+        self.scale = nnx.Param(jnp.ones(channels))
+        self.bias = nnx.Param(jnp.zeros(channels))
+
+    def __call__(self, x: jax.Array, lengths: jax.Array | None) -> jax.Array:
+        mask = length_mask(lengths, x.shape[1])
+        centred = x - masked_mean(x, mask, axis=1)[:, None]
+        variance = masked_mean(centred**2, mask, axis=1)[:, None]
+        return centred * (jax.lax.rsqrt(variance + 1e-5) * self.scale[...]) + self.bias[...]
 
 
 class PositionalConv(nnx.Module):

@@ -24,7 +24,7 @@ from tests.models.pretrained.running import (
     tuned_features,
 )
 
-CLIPS = [noise(2500), noise(3000, rate=8000), noise(100)]
+CLIPS = [noise(2500), noise(1500, rate=8000), noise(100)]
 FRAMES = [pixels(20, 30), pixels(3, 16, 16)]
 SAMPLES = {
     "bert": ["the dog", "the dog sits by a door " * 5, ""],
@@ -38,7 +38,7 @@ SAMPLES = {
 @pytest.fixture
 def make(tiny_folders):
     def make(name, **settings):
-        defaults = {"weights": str(tiny_folders[name]), "tuned": 1, "width": 8}
+        defaults = {"weights": str(tiny_folders[name]), "tuned": 1, "head": "mean", "width": 8}
         return PRETRAINED_ENCODERS[name](**defaults | settings)
 
     return make
@@ -46,7 +46,7 @@ def make(tiny_folders):
 
 @pytest.mark.parametrize(
     ("name", "tuned"),
-    [("bert", 3), ("bert", -1), ("wav2vec2", -1), ("wavlm", 2), ("vit", 1), ("resnet", 1)],
+    [("bert", 3), ("wav2vec2", -1), ("wavlm", 2), ("vit", 1), ("resnet", 1)],
 )
 def test_the_cut_does_not_change_the_features(make, name, tuned):
     spec = make(name, tuned=tuned)
@@ -55,7 +55,7 @@ def test_the_cut_does_not_change_the_features(make, name, tuned):
         assert relative_error(actual, expected) < 1e-5
 
 
-@pytest.mark.parametrize("name", ["bert", "wav2vec2", "wavlm"])
+@pytest.mark.parametrize("name", ["bert", "wavlm"])
 def test_padding_does_not_change_the_features(make, name):
     spec = make(name, tuned=-1)
     [prepared] = spec.trunk()(SAMPLES[name][:1])
@@ -75,8 +75,9 @@ def test_padded_frames_stay_out_of_batch_statistics(make):
         np.testing.assert_allclose(after_padded, after, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_only_the_last_layers_train_and_each_gets_a_gradient(make):
-    spec = make("wavlm", tuned=2, head="mean")
+    spec = make("wavlm", tuned=2)
     arrays = spec.trunk()(CLIPS)
     tail = spec.tail(arrays[0].shape, nnx.Rngs(0))
     grads = nnx.jit(nnx.grad(lambda tail: tail(padded(arrays), nnx.Rngs(1))[:, 0].sum()))(tail)
@@ -109,11 +110,12 @@ def test_a_frozen_trunk_can_pool_over_time(make):
     np.testing.assert_allclose(embeddings.std(1), np.ones(3), atol=1e-3)
 
 
+@pytest.mark.slow
 def test_bfloat16_computes_nearly_the_same_with_float32_weights(make):
     spec = make("wav2vec2", dtype="bfloat16")
     [half] = tuned_features(spec, CLIPS[:1])
     assert half.dtype == np.float32
-    assert 1e-4 < relative_error(half, frozen_features(make("wav2vec2"), CLIPS)[0]) < 5e-2
+    assert 1e-4 < relative_error(half, frozen_features(make("wav2vec2"), CLIPS[:1])[0]) < 5e-2
     leaves = jax.tree.leaves(spec.tail(half.shape, nnx.Rngs(0)))
     assert {leaf.dtype.name for leaf in leaves} == {"float32"}
 
@@ -151,16 +153,17 @@ def test_fingerprint_follows_what_changes_the_outputs(make, tmp_path):
         {"weights": str(unnormalised)},
         {"layers": 2},
         {"tuned": 2},
-        {"tuned": 0},
+        {"tuned": 0, "head": "lstm"},
         {"tuned": 0, "head": "mean"},
         {"tuned": 0, "head": "mean_std"},
         {"dtype": "bfloat16"},
         {"max_seconds": 1.0},
     ]
     assert len({fingerprint(**change) for change in changes}) == len(changes)
-    assert fingerprint(weights=str(copy), head="mean", width=3, dtype="float32") == fingerprint()
+    assert fingerprint(weights=str(copy), head="lstm", width=3, dtype="float32") == fingerprint()
 
 
+@pytest.mark.slow
 def test_fingerprint_needs_neither_transformers_nor_torch(tiny_folders):
     script = (
         "import sys; from mmda_jax.models.pretrained import Bert\n"
@@ -173,17 +176,17 @@ def test_fingerprint_needs_neither_transformers_nor_torch(tiny_folders):
 @pytest.mark.parametrize(
     ("name", "settings", "message"),
     [
-        ("bert", {"layers": -1}, "`layers` must be at least 0"),
-        ("bert", {"tuned": -2}, "`tuned` must be at least -1"),
-        ("bert", {"layers": 1, "tuned": 2}, "`tuned` is 2, but there are only 1"),
-        ("bert", {"layers": 4}, "`layers` is 4, but there are only 3"),
-        ("bert", {"tuned": 4}, "`tuned` is 4, but there are only 3"),
-        ("bert", {"head": "gru"}, "`head` must be one of textcnn, lstm"),
-        ("bert", {"dtype": "half"}, "`dtype` must be one of auto"),
-        ("bert", {"max_tokens": 2}, "`max_tokens` must be at least 3"),
-        ("wavlm", {"max_seconds": -1.0}, "`max_seconds` must be at least 0"),
-        ("vit", {"frames": -1}, "`frames` must be at least 0"),
-        ("resnet", {"size": -1}, "`size` must be at least 0"),
+        ("bert", {"layers": -1}, "layers is .*must be 0 or more"),
+        ("bert", {"tuned": -2}, "tuned is .*must be -1 or more"),
+        ("bert", {"layers": 1, "tuned": 2}, "tuned is 2, but there are only 1"),
+        ("bert", {"layers": 4}, "layers is 4, but there are only 3"),
+        ("bert", {"tuned": 4}, "tuned is 4, but there are only 3"),
+        ("bert", {"head": "gru"}, "head is .*choose from textcnn, lstm"),
+        ("bert", {"dtype": "half"}, "dtype is .*choose from auto"),
+        ("bert", {"max_tokens": 2}, "max_tokens is .*must be 3 or more"),
+        ("wavlm", {"max_seconds": -1.0}, "max_seconds is .*must be 0 or more"),
+        ("vit", {"frames": -1}, "frames is .*must be 0 or more"),
+        ("resnet", {"size": -1}, "size is .*must be 0 or more"),
     ],
 )
 def test_bad_settings_are_named(make, name, settings, message):

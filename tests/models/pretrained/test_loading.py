@@ -71,10 +71,14 @@ def test_a_missing_file_is_named(folder, name, message):
         encode(folder)
 
 
-def test_a_truncated_file_is_refused(folder):
-    path = folder / "model.safetensors"
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("model.safetensors", "not a complete safetensors file"), ("config.json", r"config\.json")],
+)
+def test_a_truncated_file_is_refused(folder, name, message):
+    path = folder / name
     path.write_bytes(path.read_bytes()[:-8])
-    with pytest.raises(UserError, match="not a complete safetensors file"):
+    with pytest.raises(UserError, match=message):
         encode(folder)
 
 

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 import pytest
 from flax import nnx
+from PIL import Image
 from safetensors.numpy import save_file
 
 from mmda_jax.core import Audio, Input, UserError
@@ -139,7 +140,10 @@ def test_cav_mae(write):
     assert_matches(tuned_features(audio, [clip]), "cav_mae", "audio_tokens", 5e-5)
     assert_matches(replace(audio, tuned=0).trunk()([clip]), "cav_mae", "audio_embedding", 5e-5)
     assert_matches(from_pixels(visual, image(224)), "cav_mae", "visual_embedding", 5e-5)
-    assert_cut_is_invisible(visual, [pixels(3, 240, 320)])
+    video = pixels(3, 240, 320)
+    assert_cut_is_invisible(visual, [video])
+    middle = np.asarray(Image.fromarray(video[1]).resize((298, 224), Image.Resampling.BICUBIC))
+    np.testing.assert_array_equal(replace(visual, tuned=-1).trunk()([video]), [[middle[:, 37:261]]])
 
 
 @pytest.mark.slow

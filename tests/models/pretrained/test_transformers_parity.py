@@ -1,4 +1,8 @@
-"""Our features against those of transformers' PyTorch models, preprocessing included."""
+"""Our features against those of transformers' PyTorch models, preprocessing included.
+
+Ours run in float32 and the references in float64: in float32, PyTorch's wav2vec2 is itself 2e-4
+away from its float64 result.
+"""
 
 import os
 from pathlib import Path
@@ -53,12 +57,12 @@ def assert_parity(spec, samples, reference):
 def assert_speech_parity(spec, clips):
     from transformers import AutoModel, Wav2Vec2FeatureExtractor
 
-    model = AutoModel.from_pretrained(spec.weights)
+    model = AutoModel.from_pretrained(spec.weights).double()
     extractor = Wav2Vec2FeatureExtractor.from_pretrained(spec.weights)
 
     def reference(clip):
         inputs = extractor(clip.waveform, sampling_rate=clip.rate, return_tensors="pt")
-        return model(**inputs).last_hidden_state[0]
+        return model(inputs.input_values.double()).last_hidden_state[0]
 
     assert_parity(spec, clips, reference)
 
@@ -66,11 +70,14 @@ def assert_speech_parity(spec, clips):
 def assert_resnet_parity(spec, photos):
     from transformers import AutoModel, ConvNextImageProcessorPil
 
-    model = AutoModel.from_pretrained(spec.weights)
+    model = AutoModel.from_pretrained(spec.weights).double()
     processor = ConvNextImageProcessorPil.from_pretrained(spec.weights)
-    assert_parity(
-        spec, photos, lambda x: model(**processor(x, return_tensors="pt")).pooler_output.flatten(1)
-    )
+
+    def reference(photo):
+        inputs = processor(photo, return_tensors="pt")
+        return model(inputs.pixel_values.double()).pooler_output.flatten(1)
+
+    assert_parity(spec, photos, reference)
 
 
 def save_randomised(model, processor, folder):
@@ -89,7 +96,7 @@ def test_bert():
     from transformers import AutoModel, AutoTokenizer
 
     spec = Bert(dtype="float32")
-    model = AutoModel.from_pretrained(spec.weights)
+    model = AutoModel.from_pretrained(spec.weights).double()
     tokenizer = AutoTokenizer.from_pretrained(spec.weights)
     assert_parity(
         spec, SENTENCES, lambda x: model(**tokenizer(x, return_tensors="pt")).last_hidden_state[0]
@@ -104,7 +111,7 @@ def test_vit(photos):
     from transformers import AutoModel, ViTImageProcessorPil
 
     spec = Vit(dtype="float32")
-    model = AutoModel.from_pretrained(spec.weights)
+    model = AutoModel.from_pretrained(spec.weights).double()
     processor = ViTImageProcessorPil.from_pretrained(spec.weights)
     assert_parity(
         spec, photos, lambda x: model(**processor(x, return_tensors="pt")).last_hidden_state[:, 0]
