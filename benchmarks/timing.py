@@ -14,18 +14,20 @@ import jax
 from mmda_jax.training.trainer import StageRun
 
 
+def seconds(job: Callable[[], object]) -> float:
+    """How long one call takes."""
+    start = time.perf_counter()
+    job()
+    return time.perf_counter() - start
+
+
 def alternate(rounds: int, *jobs: Callable[[], object]) -> list[float]:
     """Each job's median seconds. They take turns, so a drifting machine slows all alike.
 
     A first round, which compiles and warms caches, is not counted.
     """
-    seconds: list[list[float]] = [[] for _ in jobs]
-    for _ in range(rounds + 1):
-        for job, times in zip(jobs, seconds, strict=True):
-            start = time.perf_counter()
-            job()
-            times.append(time.perf_counter() - start)
-    return [statistics.median(times[1:]) for times in seconds]
+    times = [[seconds(job) for job in jobs] for _ in range(rounds + 1)]
+    return [statistics.median(of_job) for of_job in zip(*times[1:], strict=True)]
 
 
 def stepper(run: StageRun, steps: int) -> Callable[[], None]:

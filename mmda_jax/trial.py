@@ -51,13 +51,7 @@ class Trial:
         self.settings, self.table, self.seed, self.cache = settings, table, seed, cache
         data, recipe = settings.data, settings.recipe
         self.split = PROTOCOLS[recipe.protocol](table, settings.conditions, data, seed)
-        self.features = build_features(
-            table,
-            self.split,
-            settings.modalities,
-            seed if data.shifts_follow_seed else 0,
-            cache if data.cache_trunks else None,
-        )
+        self.features = build_features(table, self.split, settings.modalities, data, seed, cache)
         batch_size = INFERENCE_BATCHES * recipe.train.batch_size
         self.inference = Inference(self.features, devices, batch_size)
         self.labelled = Pool.of(self.split.sources.domains)

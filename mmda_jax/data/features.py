@@ -9,7 +9,7 @@ import numpy as np
 
 from mmda_jax.core import EncoderSpec, Input, Sample, Trunk, UserError, require
 from mmda_jax.data.columns import Column, Read, ResidentColumn, StreamedColumn, stream
-from mmda_jax.data.protocols import Split
+from mmda_jax.data.protocols import DataSettings, Split
 from mmda_jax.data.shifts import Corruption, Shift
 from mmda_jax.data.statistics import channel_statistics
 from mmda_jax.data.table import Table
@@ -53,7 +53,7 @@ class _Views:
     """One modality's distinct (sample, condition) pairs in a split, shifted on access."""
 
     def __init__(
-        self, table: Table, split: Split, m: int, shifts: Mapping[str, Shift], seed: int
+        self, table: Table, split: Split, m: int, shifts: Mapping[str, Shift], seed: int, root: Path
     ) -> None:
         self.table, self.seed = table, seed
         self.name, conditions = split.sources.modalities[m]
@@ -64,7 +64,7 @@ class _Views:
         self.corruptions: list[Corruption] = []
         for condition in conditions[1:]:
             try:
-                self.corruptions.append(shifts[condition].corruption(map(self, self.source)))
+                self.corruptions.append(shifts[condition].corruption(map(self, self.source), root))
             except UserError as error:
                 raise UserError(f"modalities.{self.name}.shifts.{condition}: {error}") from error
         self.hashes = [digest(corruption) for corruption in self.corruptions]
@@ -98,24 +98,22 @@ def build_features(
     table: Table,
     split: Split,
     settings: Mapping[str, ModalitySettings],
+    data: DataSettings,
     seed: int,
-    cache: Path | None,
+    cache: Path,
 ) -> Features:
-    """Prepares each sample once per condition. Statistics come from the labelled rows alone.
-
-    Args:
-        seed: Seeds the shifts, together with each sample's id.
-        cache: Where trunk outputs are kept. None runs the trunks on every batch.
-    """
+    """Prepares each sample once per condition. Statistics come from the labelled rows alone."""
+    seed, root = seed if data.shifts_follow_seed else 0, Path(data.root).expanduser()
+    folder = cache if data.cache_trunks else None
     views = {
-        modality.name: _Views(table, split, m, settings[modality.name].shifts, seed)
+        modality.name: _Views(table, split, m, settings[modality.name].shifts, seed, root)
         for m, modality in enumerate(split.sources.modalities)
     }
     encoders = {name: settings[name].encoder for name in views}
     trunks = {name: encoder.trunk() for name, encoder in encoders.items()}
     fingerprints = digest([trunk and trunk.fingerprint for trunk in trunks.values()])
     return Features(
-        {m: _column(views[m], trunks[m], encoders[m].standardise, cache) for m in views},
+        {m: _column(views[m], trunks[m], encoders[m].standardise, folder) for m in views},
         {name: view.entry_of_row for name, view in views.items()},
         split.conditions,
         fingerprints,

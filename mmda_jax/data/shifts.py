@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
+import soxr
 
 from mmda_jax.core import Audio, Sample, require, require_at_least
 from mmda_jax.data.readers import read_audio, require_files
@@ -22,10 +23,11 @@ BACKGROUND_DECIBELS = (1, 2, 4, 6, 8)
 class Shift(Protocol):
     """A frozen dataclass of settings."""
 
-    def corruption(self, source: Iterable[Any]) -> Corruption:
+    def corruption(self, source: Iterable[Any], root: Path) -> Corruption:
         """A `functools.partial`, so that its arguments can key the trunk cache.
 
         `source` yields the clean labelled samples, for shifts that are relative to them.
+        `root` is the data set's folder.
         """
 
 
@@ -38,7 +40,7 @@ class SensorNoise:
     def __post_init__(self) -> None:
         require_at_least(0, self, "scale")
 
-    def corruption(self, source: Iterable[np.ndarray]) -> Corruption:
+    def corruption(self, source: Iterable[np.ndarray], root: Path) -> Corruption:
         return partial(_add_noise, deviation=self.scale * channel_statistics(source).deviation)
 
 
@@ -48,7 +50,7 @@ class Rotation:
 
     degrees: float = 60.0
 
-    def corruption(self, source: Iterable[np.ndarray]) -> Corruption:
+    def corruption(self, source: Iterable[np.ndarray], root: Path) -> Corruption:
         from scipy.spatial import transform
 
         vector = np.full(3, self.degrees / np.sqrt(3))
@@ -57,36 +59,47 @@ class Rotation:
 
 
 @dataclass(frozen=True)
-class _Graded:
-    severity: int = 5
+class _AudioLevel:
+    """How loud a noise is.
+
+    Attributes:
+        snr_db: Each clip's power over the noise's, in decibels.
+        severity: 1 to 5 sets the absolute level of Kinetics50-C instead; 0 uses `snr_db`.
+    """
+
+    snr_db: float = 5.0
+    severity: int = 0
 
     def __post_init__(self) -> None:
-        require(1 <= self.severity <= 5, f"severity is {self.severity}; it must be 1 to 5.")
+        require(0 <= self.severity <= 5, f"severity is {self.severity}; it must be 0 to 5.")
+        require(abs(self.snr_db) <= 200, f"snr_db is {self.snr_db}; it must be within 200 of 0.")
 
 
 @dataclass(frozen=True)
-class AudioNoise(_Graded):
-    """Gaussian noise of a fixed deviation on the waveform."""
+class AudioNoise(_AudioLevel):
+    """Gaussian noise on the waveform."""
 
-    def corruption(self, source: Iterable[Audio]) -> Corruption:
-        return partial(_add_audio_noise, deviation=AUDIO_DEVIATIONS[self.severity - 1])
+    def corruption(self, source: Iterable[Audio], root: Path) -> Corruption:
+        gain = AUDIO_DEVIATIONS[self.severity - 1] if self.severity else None
+        return partial(_mix, recording=None, gain=gain, snr_db=self.snr_db)
 
 
 @dataclass(frozen=True)
-class Background(_Graded):
-    """The recording in `file`, amplified and looped or cut to the clip's length."""
+class Background(_AudioLevel):
+    """The recording in `file`, looped or cut to each clip. A relative path starts at the root."""
 
     file: str = ""
 
-    def corruption(self, source: Iterable[Audio]) -> Corruption:
-        require(bool(self.file), "set its `file` to a noise recording (WAV, FLAC or Ogg).")
-        path = Path(self.file).expanduser()
-        require_files(path, remedy="Set its `file` to a noise recording.")
-        gain = 10 ** (BACKGROUND_DECIBELS[self.severity - 1] / 20)
-        return partial(_add_background, noise=read_audio(path), gain=gain)
+    def corruption(self, source: Iterable[Audio], root: Path) -> Corruption:
+        path = root / Path(self.file).expanduser()
+        require_files(path, remedy="Set this shift's `file` to a WAV, FLAC or Ogg noise recording.")
+        recording = read_audio(path)
+        require(bool(recording.waveform.any()), f"{path} is silent.")
+        gain = 10 ** (BACKGROUND_DECIBELS[self.severity - 1] / 20) if self.severity else None
+        return partial(_mix, recording=recording, gain=gain, snr_db=self.snr_db)
 
 
-def _add_noise(x: np.ndarray, rng: np.random.Generator, *, deviation: Any) -> np.ndarray:
+def _add_noise(x: np.ndarray, rng: np.random.Generator, *, deviation: np.ndarray) -> np.ndarray:
     return x + deviation * rng.standard_normal(x.shape, np.float32)
 
 
@@ -95,15 +108,24 @@ def _rotate(x: np.ndarray, rng: np.random.Generator, *, matrix: np.ndarray) -> n
     return (x.reshape(-1, 3) @ matrix.T).reshape(x.shape)
 
 
-def _add_audio_noise(clip: Audio, rng: np.random.Generator, *, deviation: float) -> Audio:
-    return Audio(_add_noise(clip.waveform, rng, deviation=deviation).clip(-1, 1), clip.rate)
-
-
-def _add_background(clip: Audio, rng: np.random.Generator, *, noise: Audio, gain: float) -> Audio:
-    import soxr
-
-    background = np.resize(soxr.resample(noise.waveform, noise.rate, clip.rate), len(clip.waveform))
-    return Audio((clip.waveform + gain * background).clip(-1, 1), clip.rate)
+def _mix(
+    clip: Audio,
+    rng: np.random.Generator,
+    *,
+    recording: Audio | None,
+    gain: float | None,
+    snr_db: float,
+) -> Audio:
+    """Adds the recording or white noise, times `gain` or else at `snr_db`, and clips the sum."""
+    length = len(clip.waveform)
+    if recording is None:
+        noise = rng.standard_normal(length, np.float32)
+    else:
+        noise = np.resize(soxr.resample(recording.waveform, recording.rate, clip.rate), length)
+    if gain is None:
+        ratio = np.linalg.norm(clip.waveform) / max(np.linalg.norm(noise), 1e-12)
+        gain = float(ratio) * 10 ** (-snr_db / 20)
+    return Audio((clip.waveform + gain * noise).clip(-1, 1), clip.rate)
 
 
 SHIFTS: dict[str, type] = {

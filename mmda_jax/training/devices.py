@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 import jax
@@ -37,3 +38,9 @@ class Devices:
         below = rows // count * count
         sizes = " or ".join(str(size) for size in (below, below + count) if size)
         require(rows == below, f"{setting} is {rows}, which {count} devices do not divide. Use {sizes}.")
+
+
+def keep_compiled_code(folder: Path) -> None:
+    """Lets later processes skip compilation. A cache folder that JAX already has stays."""
+    jax.config.update("jax_compilation_cache_dir", jax.config.jax_compilation_cache_dir or str(folder))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

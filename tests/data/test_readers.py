@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+
+from mmda_jax import UserError
+from mmda_jax.data.readers import read_arrays, read_audio, read_rows
+
+CLEAN = "subject,label,note\n007,NA,café\nb,rest,\n"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.encode(),
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.replace(",", ";").replace("\n", "\r\n").encode(),
+        CLEAN.replace(",", "\t").encode(),
+        b"My study, 2026\n\n Subject , LABEL\n007, NA\n,\n\nb,rest\n",
+    ],
+)
+def test_a_spreadsheet_reads_the_same_however_it_was_saved(tmp_path, content):
+    (tmp_path / "a.csv").write_bytes(content)
+    rows = [row for _, row in read_rows(tmp_path / "a.csv", "subject", "label")]
+    assert rows == [{"subject": "007", "label": "NA"}, {"subject": "b", "label": "rest"}]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("who,label\na,b\n", "no header row with the columns subject, label"),
+        ("subject,label\na,b\nc\n", "line 3: label is empty"),
+        ("subject,label\n1,5,rest\n", "line 2 has more cells"),
+    ],
+)
+def test_an_unclear_spreadsheet_is_refused(tmp_path, content, message):
+    (tmp_path / "a.csv").write_text(content)
+    with pytest.raises(UserError, match=message):
+        read_rows(tmp_path / "a.csv", "subject", "label")
+
+
+@pytest.mark.parametrize(("name", "message"), [("pickled", "allow_pickle"), ("absent", "absent")])
+def test_arrays_are_never_unpickled_and_must_be_there(tmp_path, name, message):
+    np.savez(tmp_path / "a.npz", pickled=np.array([{}]))
+    with pytest.raises(UserError, match=message):
+        read_arrays(tmp_path / "a.npz", name)
+
+
+def test_a_file_that_is_not_audio_is_named(tmp_path):
+    (tmp_path / "a.wav").write_text("not audio")
+    with pytest.raises(UserError, match=r"Cannot decode .*a\.wav"):
+        read_audio(tmp_path / "a.wav")
