@@ -1,6 +1,6 @@
 """Measures what disentanglement removes: a fresh probe's accuracy at naming the source subject.
 
-    python -m benchmarks.identity_probe configs/musaco_watch.py [KEY=VALUE ...]
+python -m benchmarks.identity_probe configs/musaco_watch.py [KEY=VALUE ...]
 """
 
 import argparse
@@ -37,7 +37,10 @@ def measure(config: str, overrides: Mapping[str, Any], folder: Path) -> np.ndarr
         fitted = list(trial.fit(settings.method, settings.method_settings, folder))
         classifier, pool = fitted[0].classifier, trial.labelled
         order = np.random.default_rng(seed).permutation(len(pool))
-        embeddings, subject = trial.inference.embed(classifier, pool.rows)(order), pool.domain[order]
+        embeddings, subject = (
+            trial.inference.embed(classifier, pool.rows)(order),
+            pool.domain[order],
+        )
         probes = []
         for z in np.split(embeddings, np.cumsum(classifier.widths)[:-1], axis=1):
             probe = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))

@@ -1,6 +1,6 @@
 """Times MuSACo: its step as the source subjects grow, and a whole run beside the PyTorch yardstick.
 
-    python -m benchmarks.musaco path/to/subjects.py
+python -m benchmarks.musaco path/to/subjects.py
 """
 
 import argparse
@@ -38,7 +38,9 @@ def with_copies(table: Table, targets: tuple[str, ...], copies: int) -> Table:
     """The table with every source subject repeated under new names."""
     is_target = np.isin(table.subjects, targets)
     rows = np.concatenate([np.flatnonzero(is_target), *[np.flatnonzero(~is_target)] * copies])
-    suffix = np.repeat(["", *(f"_{i}" for i in range(copies))], [is_target.sum(), *[(~is_target).sum()] * copies])
+    suffix = np.repeat(
+        ["", *(f"_{i}" for i in range(copies))], [is_target.sum(), *[(~is_target).sum()] * copies]
+    )
     return replace(
         table,
         ids=np.char.add(table.ids[rows], suffix),
@@ -65,7 +67,9 @@ def whole_runs(yardstick: Path, name: str, seeds: list[str], folder: Path) -> No
     def timed(*command: object) -> float:
         arguments = [sys.executable, *map(str, command)]
         environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(folder / "compiled")}
-        return seconds(lambda: subprocess.run(arguments, env=environment, capture_output=True, check=True))
+        return seconds(
+            lambda: subprocess.run(arguments, env=environment, capture_output=True, check=True)
+        )
 
     theirs = timed(yardstick, name, "--methods", "source_only", "musaco", "--seeds", *seeds)
     root = import_script(yardstick.with_name("tasks.py")).DATA / "dsads"

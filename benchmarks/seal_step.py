@@ -1,6 +1,6 @@
 """Times SEAL's training step, input pipeline included, beside the PyTorch yardstick's.
 
-    python -m benchmarks.seal_step path/to/grid.py
+python -m benchmarks.seal_step path/to/grid.py
 """
 
 import argparse

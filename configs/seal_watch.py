@@ -11,7 +11,10 @@ def get_config() -> ConfigDict:
     config.data.test_subjects = ("8", "9", "10")
     config.data.split = "sample"  # The test subjects are other people, so no recording leaks.
 
-    shifts = {"noise": shift("sensor_noise", scale=1.5), "rotation": shift("rotation", degrees=60.0)}
+    shifts = {
+        "noise": shift("sensor_noise", scale=1.5),
+        "rotation": shift("rotation", degrees=60.0),
+    }
     config.modalities = {"acc": modality("conv", shifts), "gyro": modality("conv", shifts)}
 
     config.train.steps_per_epoch = 30

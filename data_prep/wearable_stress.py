@@ -73,7 +73,10 @@ def _read_signals(archive: Path) -> Iterator[tuple[tuple[str, str], Signal]]:
                     start, rate, *lines = file.read().decode().splitlines()
                     values = np.loadtxt(lines, np.float32, delimiter=",", ndmin=2)
                     began = datetime.fromisoformat(start.split(",")[0])
-                    yield (path.parent.name, path.stem), Signal(began, float(rate.split(",")[0]), values)
+                    yield (
+                        (path.parent.name, path.stem),
+                        Signal(began, float(rate.split(",")[0]), values),
+                    )
     except (tarfile.TarError, EOFError, ValueError) as error:
         raise UserError(f"Cannot read {place}: {error}") from error
 

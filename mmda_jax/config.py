@@ -50,7 +50,10 @@ def modality(
     encoder: str, shifts: Mapping[str, Mapping[str, Any]] | None = None, **settings: Any
 ) -> dict[str, Any]:
     """An entry of `config.modalities`: an encoder with its settings, and shifts by name."""
-    return {"encoder": _section("encoder", ENCODERS, encoder, settings), "shifts": _fresh(shifts or {})}
+    return {
+        "encoder": _section("encoder", ENCODERS, encoder, settings),
+        "shifts": _fresh(shifts or {}),
+    }
 
 
 def shift(kind: str, **settings: Any) -> dict[str, Any]:

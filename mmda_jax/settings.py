@@ -48,7 +48,9 @@ class Options:
             f"method is {self.method!r}; the {self.protocol} protocol has {', '.join(names)}.",
         )
         require_choice("metric", self.metric, METRICS)
-        require(0 < len(self.seeds) == len(set(self.seeds)), "seeds must be distinct, at least one.")
+        require(
+            0 < len(self.seeds) == len(set(self.seeds)), "seeds must be distinct, at least one."
+        )
         require_at_least(0, self, "checkpoint_seconds")
 
 

@@ -68,7 +68,9 @@ class Trial:
         encoders: dict[str, Encoder] = {}
         for name, x in self.features.take(self.labelled.rows[:1]).items():
             try:
-                encoders[name] = self.settings.modalities[name].encoder.tail(x.values.shape[1:], rngs)
+                encoders[name] = self.settings.modalities[name].encoder.tail(
+                    x.values.shape[1:], rngs
+                )
             except UserError as error:
                 raise UserError(f"modalities.{name}.encoder: {error}") from error
         return new_model(encoders, len(self.table.classes), self.settings.head, rngs)

@@ -28,7 +28,9 @@ def locked(workdir: Path) -> Iterator[None]:
     try:
         lock = FileLock(workdir / ".lock").acquire(blocking=False)
     except Timeout as error:
-        raise UserError(f"Another run is using {workdir}. Wait, or give another --workdir.") from error
+        raise UserError(
+            f"Another run is using {workdir}. Wait, or give another --workdir."
+        ) from error
     with lock:
         yield
 

@@ -43,7 +43,9 @@ def config(protocol, method=None, **overrides):
     result.data.test_subjects = ("4", "5")
     result.data.test_share = 0.5
     shifts = {"noise": shift("sensor_noise", scale=0.3)} if protocol == "grid" else {}
-    result.modalities = {m: modality("vector", shifts, width=8, hidden=16) for m in ("left", "right")}
+    result.modalities = {
+        m: modality("vector", shifts, width=8, hidden=16) for m in ("left", "right")
+    }
     result.head.hidden = 16
     for schedule in [result.train] + ([result.source] if protocol == "subjects" else []):
         schedule.epochs, schedule.steps_per_epoch, schedule.batch_size = 6, 10, 12

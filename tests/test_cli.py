@@ -51,23 +51,41 @@ def command(*arguments, **environment):
 
 @pytest.mark.parametrize(
     ("protocol", "method", "average", "means"),
-    [("grid", "seal", "weighted", ["source", "all", "f", "u"]), ("subjects", "musaco", "macro", ["all"])],
+    [
+        ("grid", "seal", "weighted", ["source", "all", "f", "u"]),
+        ("subjects", "musaco", "macro", ["all"]),
+    ],
 )
 def test_scores_can_be_recomputed_from_the_predictions(capsys, protocol, method, average, means):
     # Barely trained, so that the scores differ from domain to domain.
-    flags = ["--config.seeds=(0,3)", "--config.train.epochs", "1", "--config.train.steps_per_epoch=2"]
-    flags += ["--config.source.epochs=1", "--config.source.steps_per_epoch=2"] * (protocol != "grid")
+    flags = [
+        "--config.seeds=(0,3)",
+        "--config.train.epochs",
+        "1",
+        "--config.train.steps_per_epoch=2",
+    ]
+    flags += ["--config.source.epochs=1", "--config.source.steps_per_epoch=2"] * (
+        protocol != "grid"
+    )
     assert main([f"--config={protocol}.py", *flags]) == 0
     assert "no adaptation" in capsys.readouterr().out
     workdir = Path("runs", protocol, method)
     results = json.loads((workdir / "results.json").read_text())
-    assert (results["method"], results["seeds"], list(results["summary"])) == (method, [0, 3], means)
+    assert (results["method"], results["seeds"], list(results["summary"])) == (
+        method,
+        [0, 3],
+        means,
+    )
     with (workdir / "predictions.csv").open() as file:
         rows = list(csv.DictReader(file))
     assert list(rows[0]) == ["id", "domain", "seed", "predicted", "confidence", "label"]
     for domain, scores in results["domains"].items():
         for seed, score in zip("03", scores, strict=True):
-            own = [(r["label"], r["predicted"]) for r in rows if (r["domain"], r["seed"]) == (domain, seed)]
+            own = [
+                (r["label"], r["predicted"])
+                for r in rows
+                if (r["domain"], r["seed"]) == (domain, seed)
+            ]
             assert score == pytest.approx(100 * f1_score(*zip(*own, strict=True), average=average))
     targets = [scores for domain, scores in results["domains"].items() if domain != "source"]
     assert np.ptp(targets) > 1
@@ -79,7 +97,10 @@ def test_scores_can_be_recomputed_from_the_predictions(capsys, protocol, method,
     ("arguments", "message"),
     [
         (["--config=configs/seal_dsads.py"], "Set --config.data.root"),
-        (["--config=configs/seal_dsads.py", "--config.data.root=nowhere"], "nowhere, which is not a folder"),
+        (
+            ["--config=configs/seal_dsads.py", "--config.data.root=nowhere"],
+            "nowhere, which is not a folder",
+        ),
         (["--config=configs/seal_dsads.py", "--config.data.root=."], "Missing: dsads.npz"),
         (["--config=configs/seal_wach.py"], "seal_watch.py"),
         ([WATCH, "--config.method=sael"], "'sael'; the grid protocol has source_only, seal"),
@@ -106,7 +127,9 @@ def test_a_misspelt_key_in_a_config_file_is_refused(capsys):
 
 
 def test_a_batch_that_the_devices_do_not_divide_is_refused():
-    process = command(WATCH, "--config.train.batch_size=50", JAX_NUM_CPU_DEVICES="4", JAX_PLATFORMS="cpu")
+    process = command(
+        WATCH, "--config.train.batch_size=50", JAX_NUM_CPU_DEVICES="4", JAX_PLATFORMS="cpu"
+    )
     error = process.communicate()[1]
     assert process.returncode == 2
     assert error == "mmda: train.batch_size is 50, which 4 devices do not divide. Use 48 or 52.\n"
@@ -114,7 +137,12 @@ def test_a_batch_that_the_devices_do_not_divide_is_refused():
 
 def test_a_work_folder_is_never_shared_by_two_settings_data_sets_or_runs(capsys):
     Path("data").mkdir()
-    arguments = ["--config=grid.py", "--workdir=work", "--config.data.root=data", "--config.compare=false"]
+    arguments = [
+        "--config=grid.py",
+        "--workdir=work",
+        "--config.data.root=data",
+        "--config.compare=false",
+    ]
     assert main(arguments) == 0
     results = Path("work/results.json").read_text()
     assert main([*arguments, "--config.seal.separation=1"]) == 2
@@ -157,5 +185,7 @@ def test_every_bundled_config_is_valid(path):
 
 
 def test_overrides_keep_subjects_as_text():
-    config = load_config("configs/seal_watch.py", {"data.test_subjects": "(007, 'a')", "seeds": "5"})
+    config = load_config(
+        "configs/seal_watch.py", {"data.test_subjects": "(007, 'a')", "seeds": "5"}
+    )
     assert (config.data.test_subjects, config.seeds) == (("007", "a"), (5,))

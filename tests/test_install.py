@@ -29,8 +29,12 @@ def test_an_installed_package_runs_a_bundled_config(tmp_path, source):
     (packages,) = programs.parent.glob("lib/*/site-packages")
     (packages / "dependencies.pth").write_text(site.getsitepackages()[0])
 
-    where = call(programs / "python", "-c", "import mmda_jax; print(mmda_jax.__file__)", cwd=tmp_path)
+    where = call(
+        programs / "python", "-c", "import mmda_jax; print(mmda_jax.__file__)", cwd=tmp_path
+    )
     assert where.startswith(str(packages))
-    call(programs / "mmda", "--config=configs/seal_watch.py", "--config.train.epochs=3", cwd=tmp_path)
+    call(
+        programs / "mmda", "--config=configs/seal_watch.py", "--config.train.epochs=3", cwd=tmp_path
+    )
     results = json.loads((tmp_path / "runs/seal_watch/seal/results.json").read_text())
     assert results["summary"]["source"] > 50

@@ -121,7 +121,9 @@ def grid(table: Table, modalities: tuple[Modality, ...], data: DataSettings, see
     return rows.split(sources, {"grid": Holdout(tests, targets)})
 
 
-def subjects(table: Table, modalities: tuple[Modality, ...], data: DataSettings, seed: int) -> Split:
+def subjects(
+    table: Table, modalities: tuple[Modality, ...], data: DataSettings, seed: int
+) -> Split:
     """MuSACo's setting: labelled source subjects, and one task per test subject."""
     require(
         all(len(modality.conditions) == 1 for modality in modalities),

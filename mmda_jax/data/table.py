@@ -40,7 +40,9 @@ class Table:
     def __post_init__(self) -> None:
         count = len(self.ids)
         require(count > 0, "The data set has no samples.")
-        columns = {key: getattr(self, key) for key in ("labels", "subjects", "recordings", "starts")}
+        columns = {
+            key: getattr(self, key) for key in ("labels", "subjects", "recordings", "starts")
+        }
         for name, column in [*columns.items(), *self.modalities.items()]:
             require(len(column) == count, f"{name} has {len(column)} entries for {count} ids.")
         ids, repeats = np.unique(self.ids, return_counts=True)

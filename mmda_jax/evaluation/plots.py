@@ -34,7 +34,9 @@ def panels(titles: Sequence[str], out: io.StringIO, scale: float = 1.0) -> Itera
     with matplotlib.rc_context(_STYLE):
         figure = Figure(figsize=size, layout="constrained")
         yield [figure.add_subplot(rows, columns, i + 1, title=t) for i, t in enumerate(titles)]
-        figure.savefig(out, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+        figure.savefig(
+            out, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
+        )
 
 
 def _inline(out: io.StringIO) -> str:

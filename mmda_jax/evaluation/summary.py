@@ -43,7 +43,9 @@ def remarks(results: Results) -> list[str]:
     if results["oracle"]:
         notes.append("Oracle: this method trained on target labels.")
     if results["protocol"] == "subjects" and results["data"]["split"] == "sample":
-        notes.append("Split by sample: the same recordings adapt and test, so scores are optimistic.")
+        notes.append(
+            "Split by sample: the same recordings adapt and test, so scores are optimistic."
+        )
     if results.get("worse"):
         notes.append(f"Worse than no adaptation: {', '.join(results['worse'])}.")
     unlabelled = {

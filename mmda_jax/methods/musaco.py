@@ -125,7 +125,11 @@ def _votes(model: CoTrainingModel, inputs: Inputs) -> tuple[jax.Array, jax.Array
 
 @partial(jax.jit, static_argnames=("settings", "subjects"))
 def _select(
-    settings: Musaco, subjects: int, ids: jax.Array, source: list[jax.Array], target: list[jax.Array]
+    settings: Musaco,
+    subjects: int,
+    ids: jax.Array,
+    source: list[jax.Array],
+    target: list[jax.Array],
 ) -> losses.Selection:
     similarity = partial(losses.subject_similarities, subjects=subjects)
     similarities = jnp.stack([similarity(s, ids, t) for s, t in zip(source, target, strict=True)])
@@ -151,7 +155,9 @@ def refresh(
         drop=settings.threshold_drop,
         every=settings.threshold_epochs,
     )
-    return relabel(memo, epoch, labels, confident & ((fused == labels) | (not settings.fused_agrees)))
+    return relabel(
+        memo, epoch, labels, confident & ((fused == labels) | (not settings.fused_agrees))
+    )
 
 
 def plan(

@@ -37,10 +37,14 @@ class Devices:
         count = self.mesh.size
         below = rows // count * count
         sizes = " or ".join(str(size) for size in (below, below + count) if size)
-        require(rows == below, f"{setting} is {rows}, which {count} devices do not divide. Use {sizes}.")
+        require(
+            rows == below, f"{setting} is {rows}, which {count} devices do not divide. Use {sizes}."
+        )
 
 
 def keep_compiled_code(folder: Path) -> None:
     """Lets later processes skip compilation. A cache folder that JAX already has stays."""
-    jax.config.update("jax_compilation_cache_dir", jax.config.jax_compilation_cache_dir or str(folder))
+    jax.config.update(
+        "jax_compilation_cache_dir", jax.config.jax_compilation_cache_dir or str(folder)
+    )
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

@@ -121,7 +121,9 @@ def _descend(
     gradients, (written, terms) = jax.grad(objective, has_aux=True)(groups)
     trained: Variables = {}
     states = []
-    for group, old, gradient, state in zip(update.groups, groups, gradients, optimizers, strict=True):
+    for group, old, gradient, state in zip(
+        update.groups, groups, gradients, optimizers, strict=True
+    ):
         change, state = group.optimizer(progress).update(gradient, state, old)
         trained |= optax.apply_updates(old, change)  # type: ignore[arg-type]
         states.append(state)

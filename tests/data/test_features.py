@@ -24,7 +24,9 @@ def test_inputs_are_standardised_by_the_labelled_rows_alone(tmp_path):
     assert_allclose([source.mean(0), source.std(0)], [[0] * 3, [1] * 3], atol=1e-5)
     left = trial.table.modalities["left"].copy()
     left[np.setdiff1d(np.arange(len(left)), trial.split.samples[trial.labelled.rows])] *= 50
-    altered = features(tmp_path, replace(trial.table, modalities=trial.table.modalities | {"left": left}))
+    altered = features(
+        tmp_path, replace(trial.table, modalities=trial.table.modalities | {"left": left})
+    )
     assert np.array_equal(altered.features.take(trial.labelled.rows)["left"].values, source)
 
 
@@ -78,7 +80,16 @@ def test_a_background_is_mixed_at_the_clips_rate_and_length(tmp_path):
 
 
 def test_lengths_round_up_to_a_few_buckets():
-    assert [bucket(n) for n in (1, 16, 17, 24, 25, 33, 97, 129)] == [16, 16, 24, 24, 32, 48, 128, 192]
+    assert [bucket(n) for n in (1, 16, 17, 24, 25, 33, 97, 129)] == [
+        16,
+        16,
+        24,
+        24,
+        32,
+        48,
+        128,
+        192,
+    ]
     column = StreamedColumn(lambda entries: [np.ones((n, 2)) for n in entries], ragged=True)
     values, lengths = column.take(np.array([3, 20]))
     assert (values.shape, lengths.tolist()) == ((2, 24, 2), [3, 20])

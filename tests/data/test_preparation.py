@@ -13,7 +13,11 @@ def prepare(name, root=None):
 
 def test_the_built_in_watch_data_is_whole():
     table = prepare("watch")
-    assert (len(set(table.recordings)), len(set(table.subjects)), len(table.classes)) == (140, 10, 7)
+    assert (len(set(table.recordings)), len(set(table.subjects)), len(table.classes)) == (
+        140,
+        10,
+        7,
+    )
     assert {x.shape[1:] for x in table.modalities.values()} == {(100, 3)}
     # An accelerometer that is mostly still measures one g.
     assert np.median(np.linalg.norm(table.modalities["acc"], axis=2)) == pytest.approx(1, abs=0.1)

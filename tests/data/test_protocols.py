@@ -40,7 +40,10 @@ def test_a_grid_trains_on_f_targets_and_tests_every_domain(sizes, f, u):
 
 def test_a_grid_halves_the_training_recordings():
     split = grid(TABLE, with_conditions(2, 2), DATA, 0)
-    source, target = samples(split, split.sources.domains), samples(split, split.tasks[0][0].targets)
+    source, target = (
+        samples(split, split.sources.domains),
+        samples(split, split.tasks[0][0].targets),
+    )
     assert (len(source), sorted([*source, *target])) == (96, list(range(192)))
     assert not recordings(source) & recordings(target)
 

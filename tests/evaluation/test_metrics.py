@@ -19,4 +19,6 @@ def test_match_scikit_learn_on_imbalanced_data(seed):
     labels, predicted = np.random.default_rng(seed).choice(4, (2, 30), p=[0.7, 0.2, 0.07, 0.03])
     confusion = confusion_matrix(labels, predicted, 5)
     for metric, average in ((macro_f1, "macro"), (weighted_f1, "weighted")):
-        assert metric(confusion) == pytest.approx(100 * f1_score(labels, predicted, average=average))
+        assert metric(confusion) == pytest.approx(
+            100 * f1_score(labels, predicted, average=average)
+        )

@@ -31,7 +31,9 @@ class Page(HTMLParser):
 
 def test_names_stay_text_and_the_page_shows_the_adaptation(tmp_path):
     table = synthetic.table()
-    table = replace(table, classes=CLASSES, subjects=np.where(table.subjects == "5", TARGET, table.subjects))
+    table = replace(
+        table, classes=CLASSES, subjects=np.where(table.subjects == "5", TARGET, table.subjects)
+    )
     config = synthetic.config("subjects", data__test_subjects=("4", TARGET), data__split="sample")
     results = run(config, tmp_path, table)
 

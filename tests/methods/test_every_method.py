@@ -36,7 +36,10 @@ def case(request, cache, tmp_path_factory):
 def last_stage(case, trial=None, task=0):
     """A fresh run of the method's last stage, from the model that came before it."""
     trial, fitted = trial or case.trial, case.fitted[task]
-    method, arguments = trial.settings.method, (trial.settings.method_settings, trial.settings.recipe)
+    method, arguments = (
+        trial.settings.method,
+        (trial.settings.method_settings, trial.settings.recipe),
+    )
     stages = method.source_stages(*arguments, fitted.task.sources)
     stages += method.target_stages(*arguments, fitted.task)
     models = [trial.untrained(), *(stage.model for stage in (*fitted.source, *fitted.target))]
@@ -58,7 +61,11 @@ def test_moves_exactly_its_declared_parameters(case):
     run = last_stage(case)
     before, after = arrays(run.model), arrays(final(case.fitted[0]).model)
     declared = {name for update in run.program.members for group in update for name in group}
-    moved = {name for name in parameter_names(run.model, ...) if not np.array_equal(before[name], after[name])}
+    moved = {
+        name
+        for name in parameter_names(run.model, ...)
+        if not np.array_equal(before[name], after[name])
+    }
     assert moved == declared
 
 
@@ -77,7 +84,9 @@ def test_only_the_oracle_depends_on_target_labels(case, tmp_path):
     # A cache of its own, so that the source stage really is trained again.
     again = synthetic.fit(synthetic.trial(case.config, tmp_path, shuffled), tmp_path)
     for first, second in zip(map(final, case.fitted), map(final, again), strict=True):
-        unchanged = same(arrays(first.model), arrays(second.model)) and same(first.memo, second.memo)
+        unchanged = same(arrays(first.model), arrays(second.model)) and same(
+            first.memo, second.memo
+        )
         assert unchanged != case.trial.settings.method.oracle
 
 

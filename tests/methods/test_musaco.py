@@ -26,7 +26,9 @@ def fit(cache, folder, method="musaco", table=None, **overrides):
 
 
 def subset(table, keep):
-    columns = {k: getattr(table, k)[keep] for k in ("ids", "labels", "subjects", "recordings", "starts")}
+    columns = {
+        k: getattr(table, k)[keep] for k in ("ids", "labels", "subjects", "recordings", "starts")
+    }
     return replace(table, **columns, modalities={m: x[keep] for m, x in table.modalities.items()})
 
 
@@ -92,7 +94,9 @@ def test_absent_classes_and_one_sample_subjects_stay_finite(cache, tmp_path):
 
 
 def pools():
-    source = Pool(np.arange(12), np.repeat([0, 1], 6), np.array([0, 0, 1, 1, 2, 2, 0, 0, 1, 1, 3, 3]))
+    source = Pool(
+        np.arange(12), np.repeat([0, 1], 6), np.array([0, 0, 1, 1, 2, 2, 0, 0, 1, 1, 3, 3])
+    )
     return source, Pool(100 + np.arange(14), np.zeros(14, int), None)
 
 
@@ -114,7 +118,10 @@ def test_the_plan_draws_kept_subjects_and_usable_classes_evenly():
 @pytest.mark.parametrize(("agrees", "late"), [(True, [1, 1, 0, 0]), (False, [1, 1, 1, 0])])
 def test_the_threshold_falls_and_the_fused_head_can_veto(agrees, late):
     votes = (np.array([0, 1, 1, 0]), np.array([0.99, 0.935, 0.99, 0.5]), np.array([0, 1, 0, 0]))
-    memo, settings = selection_memo(2) | pseudo_label_memo(10, 4), musaco.Musaco(fused_agrees=agrees)
+    memo, settings = (
+        selection_memo(2) | pseudo_label_memo(10, 4),
+        musaco.Musaco(fused_agrees=agrees),
+    )
     for epoch in range(1, 10):
         memo = musaco.refresh(settings, *pools(), memo, lambda fn, rows: votes, epoch)
     assert memo["confident"][7].tolist() == [1, 0, *late[2:]]
