@@ -81,7 +81,7 @@ def _train(options: argparse.Namespace, overrides: dict[str, str]) -> None:
 
 
 def _convert(options: argparse.Namespace, overrides: dict[str, str]) -> None:
-    """Writes a PyTorch checkpoint's tensors as safetensors. It needs PyTorch, and runs no pickle."""
+    """Writes a PyTorch checkpoint's tensors as safetensors. Needs PyTorch; runs no pickle."""
     from mmda_jax.models.pretrained import convert_checkpoint
 
     convert_checkpoint(options.checkpoint, options.output)

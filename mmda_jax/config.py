@@ -69,7 +69,7 @@ def _section(
 
 
 def load_config(path: str | Path, overrides: Mapping[str, Any] | None = None) -> ConfigDict:
-    """The config that the file's `get_config()` returns, with overrides such as {"train.epochs": 5}.
+    """The file's `get_config()`, with overrides such as {"train.epochs": 5}.
 
     A bundled name such as "configs/seal_watch.py" works from any folder.
     """
@@ -109,7 +109,7 @@ def _parse(text: str, current: Any) -> Any:
 
 def flatten(sections: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested settings by dotted key."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in sections.items():
         nested = isinstance(value, Mapping)
         flat |= flatten(value, f"{prefix}{key}.") if nested else {prefix + key: value}

@@ -21,6 +21,7 @@ from mmda_jax.methods.common.plans import Pool
 from mmda_jax.models.classifier import Classifier, Model, new_model
 from mmda_jax.settings import Settings
 from mmda_jax.storage import digest, generator
+from mmda_jax.training.checkpoints import History
 from mmda_jax.training.devices import Devices
 from mmda_jax.training.inference import Inference
 from mmda_jax.training.trainer import StageRun, Trained, train
@@ -96,7 +97,8 @@ class Trial:
 
     def evaluate(self, method: Method, settings: Hashable, folder: Path) -> Outcome:
         """Fits the method and predicts every test domain."""
-        predictions, histories, adaptation = [], {}, {}
+        predictions, adaptation = [], {}
+        histories: dict[tuple[str, str], History] = {}
         for fitted in self.fit(method, settings, folder):
             predictions += self.predict(fitted.classifier, fitted.holdout)
             histories |= {("", stage.name): stage.history for stage in fitted.source}

@@ -51,7 +51,7 @@ class StreamedColumn:
 def bucket(length: int) -> int:
     """The next of 16, 24, 32, 48, 64, ...: few shapes to compile, and under a third of padding."""
     power = max(1 << (length - 1).bit_length(), SHORTEST_BUCKET)
-    return power * 3 // 4 if SHORTEST_BUCKET < power and length <= power * 3 // 4 else power
+    return power * 3 // 4 if power > SHORTEST_BUCKET and length <= power * 3 // 4 else power
 
 
 def stream(read: Read, entries: np.ndarray) -> Iterator[np.ndarray]:

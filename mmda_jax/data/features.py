@@ -133,10 +133,10 @@ def _column(views: _Views, trunk: Trunk | None, standardise: bool, cache: Path |
         sizes = [4 * np.size(samples[i]) for i in views.samples]  # type: ignore[arg-type]
         read = lambda some: [np.asarray(views(i), np.float32) for i in some]  # noqa: E731
     elif cache is None:
-        sizes = [trunk.output_bytes(views(i)) for i in entries]
+        sizes = [trunk.output_bytes(views(i)) for i in range(len(views))]
         read = lambda some: trunk([views(i) for i in some])  # noqa: E731
     else:
-        stored = TrunkCache(cache, trunk, [views.key(i) for i in entries])
+        stored = TrunkCache(cache, trunk, [views.key(i) for i in range(len(views))])
         stored.fill(views.name, views)
         sizes, read = stored.sizes(), stored.read
 

@@ -123,7 +123,7 @@ def _mix(
     else:
         noise = np.resize(soxr.resample(recording.waveform, recording.rate, clip.rate), length)
     if gain is None:
-        ratio = np.linalg.norm(clip.waveform) / max(np.linalg.norm(noise), 1e-12)
+        ratio = np.linalg.norm(clip.waveform) / max(float(np.linalg.norm(noise)), 1e-12)
         gain = float(ratio) * 10 ** (-snr_db / 20)
     return Audio((clip.waveform + gain * noise).clip(-1, 1), clip.rate)
 

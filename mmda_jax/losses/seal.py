@@ -82,7 +82,7 @@ def draw_domain_features(
     Returns:
         Each modality's domain parts [rows, dim], and True for the rows that met no empty bank.
     """
-    sizes = [len(bank.count) for bank in banks]
+    sizes = [len(bank.filled) for bank in banks]
     uniform = jax.random.uniform(key, (len(banks) + 1, rows))
     domain = 1 + (uniform[-1] * (math.prod(sizes) - 1)).astype(jnp.int32)
     conditions = jnp.unravel_index(domain, sizes)

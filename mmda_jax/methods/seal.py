@@ -10,6 +10,7 @@ from mmda_jax import losses
 from mmda_jax.core import Batch, Metrics, Sources, Stage, Task, require, require_at_least
 from mmda_jax.methods.common.method import Method, Recipe, adaptation_stage
 from mmda_jax.models.classifier import Model
+from mmda_jax.models.layers import Head
 from mmda_jax.ops import ring
 
 
@@ -37,7 +38,9 @@ class SealModel(Model):
 
     def __init__(self, previous: Model, sources: Sources, bank_size: int, rngs: nnx.Rngs) -> None:
         super().__init__(previous.classifier, previous.head_spec)
-        self.task_heads, self.domain_heads, self.banks = nnx.List(), nnx.List(), nnx.List()
+        self.task_heads: nnx.List[Head] = nnx.List()
+        self.domain_heads: nnx.List[Head] = nnx.List()
+        self.banks: nnx.List[Bank] = nnx.List()
         for width, modality in zip(self.classifier.widths, sources.modalities, strict=True):
             task, domain, conditions = width // 2, width - width // 2, len(modality.conditions)
             self.task_heads.append(self.new_head(task, sources.classes, rngs))

@@ -11,7 +11,7 @@ class Rings(NamedTuple):
 
     entries: jax.Array
     cursor: jax.Array
-    count: jax.Array
+    filled: jax.Array
 
 
 def empty_rings(conditions: int, capacity: int, dim: int) -> Rings:
@@ -41,12 +41,12 @@ def push(rings: Rings, x: jax.Array, condition: jax.Array, mask: jax.Array | Non
     return Rings(
         rings.entries.at[condition, slot].set(x, mode="drop"),
         (rings.cursor + added) % capacity,
-        jnp.minimum(rings.count + added, capacity),
+        jnp.minimum(rings.filled + added, capacity),
     )
 
 
 def sample(rings: Rings, condition: jax.Array, uniform: jax.Array) -> tuple[jax.Array, jax.Array]:
     """One filled slot per row, chosen by `uniform` in [0, 1), and whether the ring had any."""
-    count = rings.count[condition]
+    count = rings.filled[condition]
     slot = (uniform * count).astype(jnp.int32)
     return rings.entries[condition, slot], count > 0

@@ -61,7 +61,7 @@ class Checkpoints:
         )
         items = ocp.args.Composite(arrays=ocp.args.StandardRestore(_arrays(template)))
         arrays = self.manager.restore(step, args=items)["arrays"]
-        state = jax.tree.structure(template.state).unflatten(arrays["state"])
+        state = jax.tree.unflatten(jax.tree.structure(template.state), arrays["state"])
         memo = {name: np.asarray(array) for name, array in arrays["memo"].items()}
         return Snapshot(state, memo, notes["notes"]["history"])
 

@@ -45,6 +45,6 @@ class Devices:
 def keep_compiled_code(folder: Path) -> None:
     """Lets later processes skip compilation. A cache folder that JAX already has stays."""
     jax.config.update(
-        "jax_compilation_cache_dir", jax.config.jax_compilation_cache_dir or str(folder)
+        "jax_compilation_cache_dir", jax.config.values["jax_compilation_cache_dir"] or str(folder)
     )
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

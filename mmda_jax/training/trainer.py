@@ -24,7 +24,9 @@ from mmda_jax.training.step import compile_step, start
 class StageRun:
     """A stage in progress. Its randomness depends on `seed`, the stage's name and the step."""
 
-    def __init__(self, stage: Stage, previous: nnx.Module, inference: Inference, seed: object):
+    def __init__(
+        self, stage: Stage, previous: nnx.Module, inference: Inference, seed: object
+    ) -> None:
         self.stage, self.inference, self.seed = stage, inference, (seed, stage.name)
         self.total = stage.epochs * stage.steps_per_epoch
         init_seed, self.step_seed = generator(self.seed).integers(2**31, size=2).tolist()

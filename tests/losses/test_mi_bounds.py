@@ -74,7 +74,7 @@ def test_infonce_saturates_at_the_log_of_the_batch_size():
 @pytest.mark.parametrize("bound", [infonce_bound, donsker_varadhan_bound])
 def test_a_constant_added_to_the_critic_changes_nothing(bound):
     scores = normal(5, 5)
-    assert jax.jit(bound)(scores + 200) == pytest.approx(jax.jit(bound)(scores), abs=1e-4)
+    assert jax.jit(bound)(scores + 200) == pytest.approx(float(jax.jit(bound)(scores)), abs=1e-4)
 
 
 @pytest.mark.parametrize(

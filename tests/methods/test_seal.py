@@ -37,6 +37,6 @@ def test_the_first_step_on_three_modalities_matches_closed_forms(tmp_path):
     )
     expected = 2 * classes + 0.5 * separation + 5 * terms["decorrelation"] + 0.2 * 2 * classes
     assert terms["loss"] == pytest.approx(expected)
-    counts = [np.asarray(bank.get_value().count) for bank in run.model.banks]
+    counts = [np.asarray(bank.get_value().filled) for bank in run.model.banks]
     assert [count.sum() for count in counts] == [48] * 3
     assert counts[0][1:].sum() + counts[1][1] == 24  # Each target row has one shifted modality.
