@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
@@ -29,19 +28,23 @@ class Dense(nnx.Module):
 
 
 class Conv1d(nnx.Module):
-    """A convolution over time with half its width of zeros on each side, as a matrix product."""
+    """A convolution over time with half its width of zeros on each side."""
 
     def __init__(self, inputs: int, outputs: int, width: int, stride: int, rngs: nnx.Rngs) -> None:
         self.width, self.stride = width, stride
         self.dense = Dense(width * inputs, outputs, rngs)
 
     def __call__(self, x: Input) -> Input:
-        steps, half = x.values.shape[1], self.width // 2
-        values = zero_masked(x.values, length_mask(x.lengths, steps))
-        padded = jnp.pad(values, ((0, 0), (half, half), (0, 0)))
-        taps = [padded[:, tap : tap + steps : self.stride] for tap in range(self.width)]
+        _, steps, channels = x.values.shape
+        values = jax.lax.conv_general_dilated(
+            zero_masked(x.values, length_mask(x.lengths, steps)),
+            self.dense.kernel[...].reshape(self.width, channels, -1),
+            window_strides=(self.stride,),
+            padding=[(self.width // 2, self.width // 2)],
+            dimension_numbers=("NWC", "WIO", "NWC"),
+        )
         lengths = None if x.lengths is None else -(-x.lengths // self.stride)
-        return Input(self.dense(jnp.concatenate(taps, -1)), lengths)
+        return Input(values + self.dense.bias[...], lengths)
 
 
 @dataclass(frozen=True)
