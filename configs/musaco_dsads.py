@@ -15,8 +15,8 @@ def get_config() -> ConfigDict:
     config.modalities = {name: modality("conv") for name in ("acc", "gyro", "mag")}
 
     config.source.steps_per_epoch = 30
-    config.disentangle.hidden = 32
-    config.disentangle.layers = 1
+    config.disentangle.update(hidden=32, layers=1)
+    config.disentangle.knife_weight = 0.1  # Chosen on subjects 5 and 6, held out.
 
     config.train.steps_per_epoch = 10
     config.train.optimizer.rate = 3e-4

@@ -19,8 +19,7 @@ def get_config() -> ConfigDict:
     }
 
     config.source.steps_per_epoch = 30
-    config.disentangle.hidden = 32
-    config.disentangle.layers = 1
+    config.disentangle.update(hidden=32, layers=1)
 
     config.train.steps_per_epoch = 10
     config.train.optimizer.rate = 3e-4

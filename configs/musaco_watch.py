@@ -15,8 +15,9 @@ def get_config() -> ConfigDict:
     config.modalities = {name: modality("conv") for name in ("acc", "gyro")}
 
     config.source.steps_per_epoch = 30
-    config.disentangle.hidden = 32
-    config.disentangle.layers = 1
+    config.disentangle.update(hidden=32, layers=1)
+    # Chosen on subjects 5 to 7, held out: how people move says much about the exercise too.
+    config.disentangle.update(knife_weight=0.1, confusion_weight=0.02, detach_fused=False)
 
     config.train.steps_per_epoch = 10
     config.train.optimizer.rate = 3e-4

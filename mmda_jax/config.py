@@ -12,7 +12,7 @@ from mmda_jax.core import UserError, require, require_choice
 from mmda_jax.data.protocols import PROTOCOLS, DataSettings
 from mmda_jax.data.shifts import SHIFTS
 from mmda_jax.files import load_function
-from mmda_jax.methods.common.schedule import Schedule
+from mmda_jax.methods.common.schedule import Optimizer, Schedule
 from mmda_jax.methods.common.source_stage import Disentangle
 from mmda_jax.methods.registry import METHODS
 from mmda_jax.models.layers import HeadSpec
@@ -24,6 +24,7 @@ def default_config(protocol: str) -> ConfigDict:
     """Every setting of the "grid" or the "subjects" protocol. It refuses keys that it lacks."""
     require_choice("protocol", protocol, PROTOCOLS)
     grid = protocol == "grid"
+    schedule = Schedule() if grid else Schedule(batch_size=32, optimizer=Optimizer(final_scale=0.2))
     options = Options(
         protocol, method="seal" if grid else "musaco", metric="weighted_f1" if grid else "macro_f1"
     )
@@ -31,7 +32,7 @@ def default_config(protocol: str) -> ConfigDict:
         "data": defaults_of(DataSettings),
         "modalities": {},
         "head": asdict(HeadSpec()),
-        "train": asdict(Schedule(batch_size=48 if grid else 32)),
+        "train": asdict(schedule),
     }
     if not grid:
         sections |= {"source": sections["train"], "disentangle": asdict(Disentangle())}

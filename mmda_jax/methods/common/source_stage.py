@@ -33,6 +33,8 @@ class Disentangle:
     Attributes:
         knife: What the encoder minimises. "mi": max(H(h) - H(h|id), 0) on standardised h.
             "literal": H(h) + H(h|id) on raw h, as the supplement prints it. "off": nothing.
+        knife_weight: The weight of that term per dimension of h. Diagonal mixtures count
+            correlated dimensions many times over, so the estimate grows with the width.
         id_head: "confusion" pushes the identity head's output towards uniform. "probe" only
             fits the head. "condition" gives its prediction to KNIFE in place of the identity.
         components, hidden, layers, full, rate: KNIFE's mixtures, MLPs, covariances and Adam rate.
@@ -41,7 +43,7 @@ class Disentangle:
     """
 
     knife: str = "mi"
-    knife_weight: float = 0.1
+    knife_weight: float = 1.0
     id_head: str = "confusion"
     confusion_weight: float = 0.1
     components: int = 10
@@ -142,7 +144,7 @@ def _identity_terms(
     fits = [losses.knife_entropy(stop_gradient(x), mixture) for mixture in mixtures]
     marginal, given = (losses.knife_entropy(x, mixture) for mixture in stop_gradient(mixtures))
     penalty = jax.nn.relu(marginal - given) if settings.knife == "mi" else marginal + given
-    return terms | {"knife_fit": fits[0] + fits[1], "knife": penalty, "mi": fits[0] - fits[1]}
+    return terms | {"knife_fit": fits[0] + fits[1], "knife": penalty / z.shape[1], "mi": fits[0] - fits[1]}
 
 
 def source_stage(settings: Disentangle, schedule: Schedule, sources: Sources) -> Stage:
