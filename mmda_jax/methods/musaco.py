@@ -50,7 +50,8 @@ class Musaco:
         relabel_epochs: Epochs between two labellings of the target.
         fused_agrees: Trust a label only if the fused head predicts it too. False is the paper's
             plain form, in which a weak but overconfident modality can do harm.
-        min_confident: The confident rows that a class needs before it is trained on.
+        min_confident: The confident rows that a class needs before it is trained on. With CAN's
+            3, a small target trains on few classes, and the model learns that it has no others.
         match_source: Align classes against a source batch drawn for the same classes. False
             reuses the uniform source batch, which saves a quarter of the work.
         unimodal: The weight of the per-modality heads in both cross-entropies.
@@ -63,7 +64,7 @@ class Musaco:
     threshold_epochs: int = 4
     relabel_epochs: int = 4
     fused_agrees: bool = True
-    min_confident: int = 3
+    min_confident: int = 1
     match_source: bool = True
     target: float = 1.0
     class_aware: float = 0.1
