@@ -9,7 +9,7 @@ def get_config() -> ConfigDict:
     config = default_config("grid")
     config.data.prepare = "data_prep/dsads.py"
     config.data.test_subjects = ("7", "8")
-    config.data.split = "sample"  # The test subjects are other people, so no recording leaks.
+    config.data.split = "frame"  # The test subjects are other people, so no recording leaks.
 
     noise, rotation = shift("sensor_noise", scale=1.5), shift("rotation", degrees=60.0)
     config.modalities = {

@@ -9,7 +9,7 @@ def get_config() -> ConfigDict:
     config = default_config("grid")
     config.data.prepare = "data_prep/watch.py"
     config.data.test_subjects = ("8", "9", "10")
-    config.data.split = "sample"  # The test subjects are other people, so no recording leaks.
+    config.data.split = "frame"  # The test subjects are other people, so no recording leaks.
 
     shifts = {
         "noise": shift("sensor_noise", scale=1.5),

@@ -15,17 +15,18 @@ CREDIT = (
 )
 
 
-def prepare(root: Path | None) -> Table:
+def prepare(root: Path | None, out: Path) -> Table:
     """Reads `dsads.npz`, whose arrays docs/data.md lists."""
     (file,) = require_root(root, "dsads.npz")
     stored = read_arrays(file, *MODALITIES, "label", "subject", "segment", "class_names")
     keys = zip(stored["subject"], stored["label"], stored["segment"], strict=True)
+    ids = np.array([f"p{s}_a{label + 1:02}_s{segment:02}" for s, label, segment in keys])
     return Table(
-        ids=np.array([f"p{s}_a{label + 1:02}_s{segment:02}" for s, label, segment in keys]),
+        ids=ids,
         labels=stored["label"],
         classes=tuple(stored["class_names"].tolist()),
         subjects=stored["subject"].astype(str),
-        recordings=stored["label"].astype(str),  # Each subject did each activity once.
+        recordings=np.array([name.rsplit("_", 1)[0] for name in ids]),
         starts=SEGMENT_SECONDS * (stored["segment"] - 1),
         modalities={name: stored[name].astype(np.float32) for name in MODALITIES},
         credit=CREDIT,

@@ -1,12 +1,15 @@
 """RAVDESS: acted emotional speech, with one vector of facial action units per clip."""
 
+import re
 from pathlib import Path
 
 import numpy as np
 
 from mmda_jax import Table
 from mmda_jax.core import require, require_choice
-from mmda_jax.data.readers import AudioFiles, read_arrays, read_rows, require_root
+from mmda_jax.data.clips import Clip, Clips
+from mmda_jax.data.readers import read_arrays, require_files, require_root
+from mmda_jax.data.spreadsheet import read_rows
 
 CLASSES = ("neutral", "calm", "happy", "sad", "angry", "fearful", "disgust", "surprised")
 CREDIT = (
@@ -15,7 +18,7 @@ CREDIT = (
 )
 
 
-def prepare(root: Path | None) -> Table:
+def prepare(root: Path | None, out: Path) -> Table:
     """Reads `clips.csv`, the audio files that it names, and `face.npz`."""
     clips, face = require_root(root, "clips.csv", "face.npz")
     stored = read_arrays(face, "clip", "action_units")
@@ -26,6 +29,8 @@ def prepare(root: Path | None) -> Table:
         require(row["clip"] in action_units, f"{place}: {face} has no clip {row['clip']}.")
     rows = [row for _, row in listed]
     ids = np.array([row["clip"] for row in rows])
+    paths = [clips.parent / row["audio"] for row in rows]
+    require_files(*paths)
     return Table(
         ids=ids,
         labels=np.array([CLASSES.index(row["emotion"].lower()) for row in rows]),
@@ -33,10 +38,10 @@ def prepare(root: Path | None) -> Table:
         subjects=np.array([row["actor"] for row in rows]),
         # A name ends in repetition and actor. The two takes of a line are near twins, and one
         # pair is identical, so they count as one recording.
-        recordings=np.array([clip.rsplit("-", 2)[0] for clip in ids]),
+        recordings=np.array([re.sub(r"-\d+(-\d+)$", r"\1", clip) for clip in ids]),
         starts=np.zeros(len(rows)),
         modalities={
-            "audio": AudioFiles(clips.parent / row["audio"] for row in rows),
+            "audio": Clips(map(Clip, paths)),
             "face": np.array([action_units[clip] for clip in ids]),
         },
         credit=CREDIT,

@@ -15,7 +15,7 @@ CREDIT = (
 )
 
 
-def prepare(root: Path | None) -> Table:
+def prepare(root: Path | None, out: Path) -> Table:
     """The data is inside the package, so `root` is not used."""
     with (files("mmda_jax.data") / "builtin" / "watch.npz").open("rb") as file:
         stored = dict(np.load(file))

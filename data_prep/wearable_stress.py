@@ -10,7 +10,8 @@ import numpy as np
 
 from mmda_jax import Table, UserError
 from mmda_jax.core import require, require_choice
-from mmda_jax.data.readers import read_rows, require_root
+from mmda_jax.data.readers import require_root
+from mmda_jax.data.spreadsheet import read_rows
 
 SENSORS = ("ACC", "BVP", "EDA", "HR", "TEMP")
 CLASSES = ("rest", "stress")
@@ -37,7 +38,7 @@ class Signal(NamedTuple):
         return self.values[first:stop] if first >= 0 and stop <= len(self.values) else None
 
 
-def prepare(root: Path | None) -> Table:
+def prepare(root: Path | None, out: Path) -> Table:
     """Reads the recordings in `e4.tar.xz` and the labelled spans in `segments.csv`."""
     archive, segments = require_root(root, "e4.tar.xz", "segments.csv")
     signals = dict(_read_signals(archive))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -11,6 +12,8 @@ import jax
 import numpy as np
 import optax
 from flax import nnx
+
+UNLABELLED = -1
 
 
 class UserError(Exception):
@@ -35,6 +38,26 @@ def require_at_least(minimum: float, settings: object, *names: str) -> None:
         require(minimum <= value < math.inf, f"{name} is {value}; it must be {minimum} or more.")
 
 
+class Problems(list[str]):
+    """Gathers mistakes, so that a user learns of all of them at once."""
+
+    SHOWN = 200
+
+    @contextmanager
+    def noting(self, place: str = "") -> Iterator[None]:
+        """Records a `UserError` from the block, after `place`, instead of raising it."""
+        try:
+            yield
+        except UserError as error:
+            self.append(f"{place}: {error}" if place else str(error))
+
+    def refuse(self) -> None:
+        """Raises one `UserError` that lists the problems, if there are any."""
+        require(len(self) != 1, "".join(self[:1]))
+        more = [f"and {len(self) - self.SHOWN:,} more."] * (len(self) > self.SHOWN)
+        require(not self, "\n- ".join([f"{len(self):,} problems:", *self[: self.SHOWN], *more]))
+
+
 class Audio(NamedTuple):
     """A mono float32 waveform in [-1, 1] and its samples per second."""
 
@@ -53,10 +76,12 @@ class Input(NamedTuple):
     Attributes:
         values: Shape [rows, ...]. Samples that vary in length are zero-padded along axis 1.
         lengths: Each row's real length along axis 1, or None if nothing is padded.
+        present: False where a row lacks this modality, and so holds filler. None if no row does.
     """
 
     values: jax.Array
     lengths: jax.Array | None = None
+    present: jax.Array | None = None
 
 
 Inputs = Mapping[str, Input]
@@ -96,6 +121,9 @@ class EncoderSpec(Protocol):
     def standardise(self) -> bool:
         """Whether the tail's input channels are scaled by the labelled rows' statistics."""
 
+    def check(self) -> None:
+        """Raises a `UserError` if files that the encoder needs cannot be had. It is quick."""
+
     def trunk(self) -> Trunk | None:
         """The fixed front, or None if the tail reads the samples as they are."""
 
@@ -104,7 +132,10 @@ class EncoderSpec(Protocol):
 
 
 class Modality(NamedTuple):
-    """A modality's name and the names of its conditions. Condition 0 is clean."""
+    """A modality's name and the names of its conditions. Condition 0 is clean.
+
+    Modalities are numbered in the sorted order of their names.
+    """
 
     name: str
     conditions: tuple[str, ...]
@@ -117,7 +148,7 @@ class Domain:
     Attributes:
         rows: Opaque ids. Their order says nothing about the classes.
         conditions: One index per modality; 0 is clean.
-        labels: A class index per row, or None where labels are withheld.
+        labels: A class index or `UNLABELLED` per row, or None where labels are withheld.
     """
 
     name: str
@@ -183,6 +214,16 @@ class Stream:
     domain: jax.Array
     known_labels: jax.Array | None
     mask: jax.Array | None
+    present: jax.Array | None = None  # [n, modalities]
+
+    def __len__(self) -> int:
+        return self.stop - self.start
+
+    def having(self, m: int) -> jax.Array | None:
+        """The rows that count and have modality `m`; None if all do."""
+        if self.present is None:
+            return self.mask
+        return self.present[:, m] if self.mask is None else self.present[:, m] & self.mask
 
     @property
     def labels(self) -> jax.Array:
@@ -200,6 +241,11 @@ class Batch(NamedTuple):
 
     inputs: Inputs
     streams: Mapping[str, Stream]
+
+    @property
+    def present(self) -> list[jax.Array | None]:
+        """Per modality, the rows of the whole batch that have it; None if all do."""
+        return [self.inputs[name].present for name in sorted(self.inputs)]
 
 
 Metrics = dict[str, jax.Array]

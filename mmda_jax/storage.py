@@ -3,12 +3,19 @@
 import dataclasses
 import functools
 import hashlib
+import json
+import shutil
 import uuid
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
+from urllib.parse import quote
 
 import numpy as np
+from filelock import FileLock, Timeout
+
+from mmda_jax.core import UserError, require
 
 
 def digest(*values: object) -> str:
@@ -41,6 +48,18 @@ def _chunks(value: object) -> Iterator[bytes]:
         raise TypeError(f"Cannot hash a {type(value).__name__} by its content.")
 
 
+def file_digest(path: Path) -> str:
+    """A hash of a file's bytes."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+
+
+def file_name(text: str) -> str:
+    """A user's text as one harmless part of a path. It holds no dot."""
+    quoted = quote(text, safe="").replace(".", "%2E")
+    return quoted if len(quoted) <= 100 else f"{quoted[:60]}-{digest(text)}"
+
+
 def generator(*names: object) -> np.random.Generator:
     """A random generator that depends on `names` alone, whatever else has been drawn."""
     return np.random.default_rng(int(digest(*names), 16))
@@ -48,13 +67,24 @@ def generator(*names: object) -> np.random.Generator:
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yields a scratch path that replaces `path` once the block has finished without error."""
+    """Yields a scratch path, for a file or folder, that replaces `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
     try:
         yield scratch
-        scratch.replace(path)
+        if scratch.is_dir() and path.is_dir():  # A folder cannot be renamed over another.
+            old = path.rename(scratch.with_name(f"{scratch.name}.old"))
+            scratch.rename(path)
+            shutil.rmtree(old)
+        else:
+            scratch.replace(path)
+    except OSError as error:
+        error.filename = error.filename or str(path)
+        error.strerror = error.strerror or " ".join(map(str, error.args))
+        raise
     finally:
+        if scratch.is_dir():
+            shutil.rmtree(scratch)
         scratch.unlink(missing_ok=True)
 
 
@@ -62,3 +92,34 @@ def write_text(path: Path, text: str) -> None:
     """Replaces `path` with `text` in one step."""
     with atomic(path) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="")
+
+
+def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    write_text(path, json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def read_json(path: Path, newest: int) -> dict[str, Any]:
+    """A file that this library wrote, if its format version is at most `newest`."""
+    try:
+        content = json.loads(path.read_text(encoding="utf-8"))
+        version = int(content["format_version"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise UserError(f"{path} is damaged, or is not from mmda-jax.") from error
+    require(version <= newest, f"{path} has format {version}; upgrade mmda-jax to read it.")
+    return content
+
+
+def share_out(jobs: Iterable[tuple[Path, Callable[[], object]]]) -> None:
+    """Runs each job under its lock file, leaving to last those that another process holds.
+
+    Hosts and runs that share a folder so divide the work. A job must skip what is done.
+    """
+    taken = []
+    for lock, job in jobs:
+        taken.append((lock, job))
+        with suppress(Timeout), FileLock(lock, blocking=False):
+            job()
+            taken.pop()
+    for lock, job in taken:
+        with FileLock(lock):
+            job()

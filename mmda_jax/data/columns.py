@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -10,48 +10,64 @@ from mmda_jax.core import Input
 
 Read = Callable[[np.ndarray], Sequence[np.ndarray]]
 
+EVERY_ROW = slice(None)
 SHORTEST_BUCKET = 16
 _READ_AT_ONCE = 64
 
 
 class Column(Protocol):
-    def take(self, entries: np.ndarray) -> Input:
-        """The inputs of `entries`, as host arrays."""
+    @property
+    def shape(self) -> tuple[int | None, ...]:
+        """One input's shape, with None for a length that varies."""
+
+    def take(self, entries: np.ndarray, share: slice = EVERY_ROW) -> Input:
+        """The inputs of `entries[share]` as host arrays, padded as those of all `entries` are."""
 
 
 @dataclass(frozen=True, eq=False)
 class ResidentColumn:
     """Inputs of one shape that fit in memory."""
 
-    values: np.ndarray
+    values: Any
 
-    def take(self, entries: np.ndarray) -> Input:
-        return Input(self.values.take(entries, 0))  # type: ignore[arg-type]
+    @property
+    def shape(self) -> tuple[int | None, ...]:
+        return self.values.shape[1:]
+
+    def take(self, entries: np.ndarray, share: slice = EVERY_ROW) -> Input:
+        return Input(self.values.take(entries[share], 0))
 
 
 @dataclass(frozen=True, eq=False)
 class StreamedColumn:
-    """Inputs that are read batch by batch, and padded to a bucket if their lengths vary."""
+    """Inputs that are read batch by batch. `lengths` has each entry's, if they vary."""
 
     read: Read
-    ragged: bool
+    shape: tuple[int | None, ...]
+    lengths: np.ndarray | None
 
-    def take(self, entries: np.ndarray) -> Input:
-        arrays = self.read(entries)
-        if not self.ragged:
+    def take(self, entries: np.ndarray, share: slice = EVERY_ROW) -> Input:
+        arrays = self.read(entries[share])
+        if self.lengths is None:
             return Input(np.stack(arrays))  # type: ignore[arg-type]
-        lengths = np.array([len(array) for array in arrays], np.int32)
-        shape = (len(arrays), bucket(int(lengths.max())), *arrays[0].shape[1:])
-        values = np.zeros(shape, arrays[0].dtype)
-        for row, array in zip(values, arrays, strict=True):
-            row[: len(array)] = array
-        return Input(values, lengths)  # type: ignore[arg-type]
+        return padded(arrays, int(self.lengths[entries].max()))
 
 
-def bucket(length: int) -> int:
+def padded(arrays: Sequence[np.ndarray], longest: int) -> Input:
+    """The arrays with zeros after them, up to the bucket of `longest`."""
+    _, *step = arrays[0].shape
+    steps = bucket(longest, SHORTEST_BUCKET if len(step) < 2 else 1)  # Frames are costly.
+    values: Any = np.zeros((len(arrays), steps, *step), arrays[0].dtype)
+    for row, array in zip(values, arrays, strict=True):
+        row[: len(array)] = array
+    lengths: Any = np.array([len(array) for array in arrays], np.int32)
+    return Input(values, lengths)
+
+
+def bucket(length: int, shortest: int = SHORTEST_BUCKET) -> int:
     """The next of 16, 24, 32, 48, 64, ...: few shapes to compile, and under a third of padding."""
-    power = max(1 << (length - 1).bit_length(), SHORTEST_BUCKET)
-    return power * 3 // 4 if power > SHORTEST_BUCKET and length <= power * 3 // 4 else power
+    power = max(1 << (length - 1).bit_length(), shortest)
+    return power * 3 // 4 if power > shortest and length <= power * 3 // 4 else power
 
 
 def stream(read: Read, entries: np.ndarray) -> Iterator[np.ndarray]:

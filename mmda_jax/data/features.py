@@ -1,27 +1,29 @@
 """From a table's samples to encoder inputs: shift, frozen trunk, standardisation."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mmda_jax.core import EncoderSpec, Input, Sample, Trunk, UserError, require
-from mmda_jax.data.columns import Column, Read, ResidentColumn, StreamedColumn, stream
-from mmda_jax.data.protocols import DataSettings, Split
-from mmda_jax.data.shifts import Corruption, Shift
-from mmda_jax.data.statistics import channel_statistics
+from mmda_jax.core import EncoderSpec, Input, Trunk, require
+from mmda_jax.data.columns import EVERY_ROW, Column, Read, ResidentColumn, StreamedColumn, stream
+from mmda_jax.data.settings import DataSettings
+from mmda_jax.data.shifts import Shift, noise_folder
+from mmda_jax.data.split import Split
+from mmda_jax.data.statistics import Statistics, channel_statistics
 from mmda_jax.data.table import Table
 from mmda_jax.data.trunk_cache import TrunkCache
-from mmda_jax.storage import digest, generator
+from mmda_jax.data.views import Views
+from mmda_jax.storage import digest
 
 RESIDENT_BYTES = 1 << 30  # A modality's inputs stay in memory up to this size.
 
 
 @dataclass(frozen=True)
 class ModalitySettings:
-    """One modality's encoder, and its shifts by condition name."""
+    """One modality's encoder, and its synthetic shifts by condition name."""
 
     encoder: EncoderSpec
     shifts: Mapping[str, Shift]
@@ -35,6 +37,8 @@ class Features:
         entries: Per modality, each row's entry in the column. Rows share an entry where they
             show the same sample under the same condition of that modality.
         conditions: Shape [rows, modalities].
+        present: The same shape, False where a row lacks a modality. None if none does.
+        statistics: Those that standardised the inputs, for the modalities that are.
         trunks: A hash of the trunks and their weights.
         corruptions: A hash of the shifts, the files they read included.
     """
@@ -42,56 +46,18 @@ class Features:
     columns: Mapping[str, Column]
     entries: Mapping[str, np.ndarray]
     conditions: np.ndarray
+    present: np.ndarray | None
+    statistics: Mapping[str, Statistics]
     trunks: str
     corruptions: str
 
-    def take(self, rows: np.ndarray) -> dict[str, Input]:
-        return {m: column.take(self.entries[m][rows]) for m, column in self.columns.items()}
-
-
-class _Views:
-    """One modality's distinct (sample, condition) pairs in a split, shifted on access."""
-
-    def __init__(
-        self, table: Table, split: Split, m: int, shifts: Mapping[str, Shift], seed: int, root: Path
-    ) -> None:
-        self.table, self.seed = table, seed
-        self.name, conditions = split.sources.modalities[m]
-        pairs = split.samples * len(conditions) + split.conditions[:, m]
-        pairs, self.entry_of_row = np.unique(pairs, return_inverse=True)
-        self.samples, self.conditions = np.divmod(pairs, len(conditions))
-        self.source = self.entry_of_row[np.concatenate([d.rows for d in split.sources.domains])]
-        self.corruptions: list[Corruption] = []
-        for condition in conditions[1:]:
-            try:
-                self.corruptions.append(shifts[condition].corruption(map(self, self.source), root))
-            except UserError as error:
-                raise UserError(f"modalities.{self.name}.shifts.{condition}: {error}") from error
-        self.hashes = [digest(corruption) for corruption in self.corruptions]
-
-    def __len__(self) -> int:
-        return len(self.samples)
-
-    def __call__(self, entry: int) -> Any:
-        index, condition = self.samples[entry], self.conditions[entry]
-        sample: Sample = self.table.modalities[self.name][index]
-        if isinstance(sample, np.ndarray) and not (sample.size and np.isfinite(sample).all()):
-            raise UserError(
-                f"The {self.name} of sample {self.table.ids[index]} is empty or holds NaN or "
-                "infinity. Repair the sample or leave it out."
-            )
-        if condition == 0:
-            return sample
-        return self.corruptions[condition - 1](sample, generator(*self._randomness(entry)))
-
-    def key(self, entry: int) -> str:
-        """A hash of all that the shifted sample depends on."""
-        content = self.table.digests[self.name][self.samples[entry]]
-        return digest(content, self._randomness(entry) if self.conditions[entry] else None)
-
-    def _randomness(self, entry: int) -> tuple[object, ...]:
-        identity = self.table.ids[self.samples[entry]]
-        return self.seed, identity, self.name, self.hashes[self.conditions[entry] - 1]
+    def take(self, rows: np.ndarray, share: slice = EVERY_ROW) -> dict[str, Input]:
+        """The inputs of `rows[share]`, padded as those of all `rows` are."""
+        inputs = {}
+        for m, (name, column) in enumerate(self.columns.items()):
+            present: Any = None if self.present is None else self.present[rows[share], m]
+            inputs[name] = column.take(self.entries[name][rows], share)._replace(present=present)
+        return inputs
 
 
 def build_features(
@@ -101,62 +67,74 @@ def build_features(
     data: DataSettings,
     seed: int,
     cache: Path,
+    statistics: Mapping[str, Statistics] | None = None,
 ) -> Features:
-    """Prepares each sample once per condition. Statistics come from the labelled rows alone."""
-    seed, root = seed if data.shifts_follow_seed else 0, Path(data.root).expanduser()
-    folder = cache if data.cache_trunks else None
+    """Prepares each sample once per condition.
+
+    Statistics come from the labelled rows alone, unless those of a trained model are given.
+    """
+    seed, root = seed if data.shifts_follow_seed else 0, noise_folder(data)
     views = {
-        modality.name: _Views(table, split, m, settings[modality.name].shifts, seed, root)
+        modality.name: Views(table, split, m, settings[modality.name].shifts, seed, root)
         for m, modality in enumerate(split.sources.modalities)
     }
-    encoders = {name: settings[name].encoder for name in views}
-    trunks = {name: encoder.trunk() for name, encoder in encoders.items()}
-    fingerprints = digest([trunk and trunk.fingerprint for trunk in trunks.values()])
+    trunks = {name: settings[name].encoder.trunk() for name in views}
+    columns, statistics = {}, dict(statistics or {})
+    for name, view in views.items():
+        read, lengths, resident = _reader(view, trunks[name], cache if data.cache_trunks else None)
+        if settings[name].encoder.standardise and name not in statistics:
+            statistics[name] = channel_statistics(stream(read, view.source))
+        columns[name] = _column(read, lengths, resident, statistics.get(name))
+    present = np.stack([view.present for view in views.values()], 1)
     return Features(
-        {m: _column(views[m], trunks[m], encoders[m].standardise, folder) for m in views},
+        columns,
         {name: view.entry_of_row for name, view in views.items()},
         split.conditions,
-        fingerprints,
+        None if present.all() else present,
+        statistics,
+        digest([trunk and trunk.fingerprint for trunk in trunks.values()]),
         digest([view.hashes for view in views.values()]),
     )
 
 
-def _column(views: _Views, trunk: Trunk | None, standardise: bool, cache: Path | None) -> Column:
+def _reader(views: Views, trunk: Trunk | None, cache: Path | None) -> tuple[Read, np.ndarray, bool]:
+    """A way to read entries, their lengths along axis 0, and whether they are in memory."""
+
+    def compute(some: np.ndarray) -> list[np.ndarray]:
+        samples = [views(i) for i in some]
+        return trunk(samples) if trunk else [np.asarray(x, np.float32) for x in samples]
+
+    read: Read = compute
     entries = np.arange(len(views))
-    read: Read
     if trunk is None:
-        samples = views.table.modalities[views.name]
         require(
-            isinstance(samples[0], np.ndarray),
-            f"{views.name} holds audio or text, which needs a pretrained encoder.",
+            views.layout.kind in ("series", "vector"),
+            f"{views.name} holds {views.layout.kind}, but its encoder reads series or vectors.",
         )
-        sizes = [4 * np.size(samples[i]) for i in views.samples]  # type: ignore[arg-type]
-        read = lambda some: [np.asarray(views(i), np.float32) for i in some]  # noqa: E731
     elif cache is None:
-        sizes = [trunk.output_bytes(views(i)) for i in range(len(views))]
-        read = lambda some: trunk([views(i) for i in some])  # noqa: E731
+        sizes = np.array([trunk.output_bytes(views(i)) for i in range(len(views))])
+        return read, sizes // read(entries[:1])[0][0].nbytes, False
     else:
         stored = TrunkCache(cache, trunk, [views.key(i) for i in range(len(views))])
         stored.fill(views.name, views)
-        sizes, read = stored.sizes(), stored.read
-
-    ragged, per_batch = len(set(sizes)) > 1, trunk is not None and cache is None
-    if ragged or per_batch or sum(sizes) > RESIDENT_BYTES:
-        if not standardise:
-            return StreamedColumn(read, ragged)
-        scale = channel_statistics(stream(read, views.source)).standardise
-        return StreamedColumn(lambda some: [scale(x) for x in read(some)], ragged)
-    values = _stack(stream(read, entries), len(entries))
-    if standardise:
-        values = channel_statistics(values[i] for i in views.source).standardise(values)
-    return ResidentColumn(values)
+        read = stored.read
+    held: list[np.ndarray] = []
+    lengths, size = [], 0
+    for array in stream(read, entries):
+        lengths.append(len(array))
+        size += array.nbytes
+        held.append(np.array(array)) if size <= RESIDENT_BYTES else held.clear()
+    return (lambda some: [held[i] for i in some]) if held else read, np.array(lengths), bool(held)
 
 
-def _stack(arrays: Iterator[np.ndarray], count: int) -> np.ndarray:
-    """Like `np.stack`, but holds one memory map open at a time."""
-    first = next(arrays)
-    values = np.empty((count, *first.shape), first.dtype)
-    values[0] = first
-    for i, array in enumerate(arrays, 1):
-        values[i] = array
-    return values
+def _column(read: Read, lengths: np.ndarray, resident: bool, scale: Statistics | None) -> Column:
+    entries, ragged = np.arange(len(lengths)), np.ptp(lengths) > 0
+    if resident and not ragged:
+        values = np.stack(read(entries))
+        return ResidentColumn(scale.standardise(values) if scale else values)
+
+    def scaled(some: np.ndarray) -> list[np.ndarray]:
+        return [scale.standardise(x) if scale else x for x in read(some)]
+
+    steps, *step = read(entries[:1])[0].shape
+    return StreamedColumn(scaled, (None if ragged else steps, *step), lengths if ragged else None)

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import grain
-import jax
 import numpy as np
 
 from mmda_jax.core import Batch, Draw, Stream
+from mmda_jax.data.columns import EVERY_ROW
 from mmda_jax.data.features import Features
 
 
@@ -17,13 +17,16 @@ def prefetch(read: Callable[[int], Any], steps: range) -> Iterable[Any]:
     return grain.MapDataset.source(steps).map(read).to_iter_dataset(options)
 
 
-def read_batch(features: Features, plan: Mapping[str, Draw], step: int) -> Batch:
-    """One step's streams, joined in the plan's order."""
+def read_batch(
+    features: Features, plan: Mapping[str, Draw], step: int, share: slice = EVERY_ROW
+) -> Batch:
+    """One step's streams, joined in the plan's order. Only the inputs in `share` are read."""
     streams, start = {}, 0
-    draws = jax.tree.map(lambda array: array[step], dict(plan))
-    for name in plan:
-        rows, domain, labels, mask = draws[name]
-        conditions: Any = features.conditions[rows]
-        streams[name] = Stream(start, start + len(rows), conditions, domain, labels, mask)
-        start += len(rows)
-    return Batch(features.take(np.concatenate([draws[name].rows for name in plan])), streams)
+    for name, draw in plan.items():
+        rows, domain, labels, mask = (None if x is None else x[step] for x in draw)
+        known: Any = (features.conditions[rows], domain, labels, mask)
+        present: Any = None if features.present is None else features.present[rows]
+        streams[name] = Stream(start, start + draw.rows.shape[1], *known, present)
+        start = streams[name].stop
+    rows = np.concatenate([draw.rows[step] for draw in plan.values()])
+    return Batch(features.take(rows, share), streams)

@@ -2,190 +2,160 @@
 
 import itertools
 import math
-from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mmda_jax.core import Domain, Holdout, Modality, Sources, Task, require, require_choice
+from mmda_jax.core import Holdout, Modality, require
+from mmda_jax.data.settings import DataSettings
+from mmda_jax.data.split import Split, SplitBuilder, groups, in_natural_order
 from mmda_jax.data.table import Table
 from mmda_jax.storage import generator
 
 MAX_DOMAINS = 4096
-SPLITS = {
-    "recording": "Whole recordings are assigned at random.",
-    "recording_order": "Whole recordings are assigned by time: the earlier ones train.",
-    "time": "The early part of each recording trains; the late part is held apart.",
-    "sample": "Samples are assigned at random, so one recording feeds both sides.",
-}
+Conditions = tuple[int, ...]
+ByDomain = dict[Conditions, np.ndarray]
 
-
-@dataclass(frozen=True)
-class DataSettings:
-    """Where the data is and how it is divided.
-
-    Attributes:
-        prepare: A Python file whose `prepare(root)` returns a `Table`.
-        root: The data set's folder, as downloaded.
-        test_subjects: Tested in every domain of a grid, or adapted to one at a time.
-        excluded_subjects: Left out altogether, as the real test subjects are while tuning.
-        split: One of `SPLITS`. It separates labelled from unlabelled samples in a grid, and a
-            target subject's adaptation samples from its test samples.
-        test_share: The share of a target subject that tests.
-        shifts_follow_seed: False gives all seeds the same shifted samples, and so one cache.
-        cache_trunks: False runs frozen layers on every batch instead of once per sample.
-    """
-
-    prepare: str = ""
-    root: str = ""
-    test_subjects: tuple[str, ...] = ()
-    excluded_subjects: tuple[str, ...] = ()
-    split: str = "recording"
-    test_share: float = 0.2
-    shifts_follow_seed: bool = True
-    cache_trunks: bool = True
-
-    def __post_init__(self) -> None:
-        require_choice("split", self.split, SPLITS)
-        require(0 < self.test_share < 1, f"test_share is {self.test_share}; use 0 < share < 1.")
-        require(len(self.test_subjects) > 0, "test_subjects is empty; name at least one.")
-        named = self.test_subjects + self.excluded_subjects
-        require(
-            len(set(named)) == len(named),
-            "test_subjects and excluded_subjects name a subject twice between them.",
-        )
-
-
-@dataclass(frozen=True, eq=False)
-class Split:
-    """A protocol's result. Row r is sample `samples[r]` under the conditions `conditions[r]`."""
-
-    sources: Sources
-    tasks: tuple[tuple[Task, Holdout], ...]
-    samples: np.ndarray
-    conditions: np.ndarray
-
-
-class _Rows:
-    """Hands out consecutive row ids, domain by domain."""
-
-    def __init__(self, table: Table, modalities: tuple[Modality, ...]) -> None:
-        self.table, self.clean = table, (0,) * len(modalities)
-        self.samples: list[np.ndarray] = []
-        self.conditions: list[np.ndarray] = []
-        self.count = 0
-
-    def add(self, name: str, samples: np.ndarray, conditions: tuple[int, ...] = ()) -> Domain:
-        conditions = conditions or self.clean
-        self.samples.append(samples)
-        self.conditions.append(np.tile(np.array(conditions, np.int32), (len(samples), 1)))
-        self.count += len(samples)
-        rows = np.arange(self.count - len(samples), self.count)
-        return Domain(name, rows, conditions, self.table.labels[samples].astype(np.int32))
-
-    def split(self, sources: Sources, holdouts: dict[str, Holdout]) -> Split:
-        tasks = tuple(
-            (Task(name, sources, tuple(replace(d, labels=None) for d in holdout.targets)), holdout)
-            for name, holdout in holdouts.items()
-        )
-        return Split(sources, tasks, np.concatenate(self.samples), np.concatenate(self.conditions))
+_NOTHING_TO_TRAIN = "Every labelled row is tested or excluded; none is left to train on."
+_NOTHING_TO_TEST = "The split column marks no row as test. Mark some, or drop the column."
 
 
 def grid(table: Table, modalities: tuple[Modality, ...], data: DataSettings, seed: int) -> Split:
     """SEAL's setting: a clean source, unlabelled F-targets, and tests in every domain.
 
-    The training samples are halved, so no target row has a labelled clean twin.
+    The shifts are those that the table names, or else synthetic ones.
     """
-    sizes = [len(modality.conditions) for modality in modalities]
-    require(math.prod(sizes) > 1, "The grid protocol needs a shift in at least one modality.")
+    count = math.prod(len(modality.conditions) for modality in modalities)
+    require(count > 1, "The grid protocol needs a shift in at least one modality.")
+    require(count <= MAX_DOMAINS, f"The shifts make {count} domains; the limit is {MAX_DOMAINS}.")
+    rows = SplitBuilder(table, modalities, data, seed)
+    named = _named_conditions(table, modalities)
+    testing = _grid_tests(rows, rows.labelled & ~named.any(1))
+    training = rows.kept & ~testing
+    require(bool((training & rows.labelled & ~named.any(1)).any()), _NOTHING_TO_TRAIN)
+    if named.any():
+        source, targets, tests = _real_shifts(rows, named, training, testing)
+    else:
+        source, targets, tests = _synthetic_shifts(rows, training, testing)
+    labelled = rows.add("source", rows.less_validation(source))
+    adapting = tuple(rows.add(_name(modalities, d), own, d) for d, own in targets.items())
+    tested = tuple(rows.add(_name(modalities, d), own, d) for d, own in tests.items() if len(own))
+    return rows.finish([labelled], {"grid": Holdout(tested, adapting)})
+
+
+def _grid_tests(rows: SplitBuilder, teaching: np.ndarray) -> np.ndarray:
+    table, data = rows.table, rows.data
+    testing = rows.kept & (rows.marked_test | np.isin(table.subjects, data.test_subjects))
+    teaching = teaching & rows.kept
+    if testing.any() or not teaching.any():
+        return testing
+    require("train" not in table.marks, _NOTHING_TO_TEST)
+    if len(set(table.subjects[teaching])) > 1:
+        return rows.kept & np.isin(table.subjects, rows.last_subjects(teaching))
+    rng = generator(rows.seed, "test")
+    testing[rows.divide(np.flatnonzero(rows.kept), data.test_share, rng)[1]] = True
+    return testing
+
+
+def _synthetic_shifts(
+    rows: SplitBuilder, training: np.ndarray, testing: np.ndarray
+) -> tuple[np.ndarray, ByDomain, ByDomain]:
+    """Half of the training samples become targets, so none has a labelled clean twin."""
+    domains = list(itertools.product(*(range(len(m.conditions)) for m in rows.modalities)))
+    f_targets = [d for d in domains if np.count_nonzero(d) == 1]
+    rng = generator(rows.seed, "grid")
+    source, unlabelled = (np.flatnonzero(training & x) for x in (rows.labelled, ~rows.labelled))
+    shifted = unlabelled
+    if len(source) > len(unlabelled):
+        source, shifted = rows.divide(source, 0.5 - len(unlabelled) / len(source) / 2, rng)
+        shifted = np.concatenate([shifted, unlabelled])
+    shifted = rows.thinned(rng.permutation(shifted) if len(unlabelled) else shifted, "grid")
     require(
-        math.prod(sizes) <= MAX_DOMAINS,
-        f"The shifts make {math.prod(sizes)} domains; the limit is {MAX_DOMAINS}.",
-    )
-    domains = {_name(modalities, d): d for d in itertools.product(*map(range, sizes))}
-    f_targets = {name: d for name, d in domains.items() if np.count_nonzero(d) == 1}
-    training, testing = _by_subject(table, data)
-    rng = generator(seed, "grid")
-    labelled, unlabelled = _divide(table, training, data.split, 0.5, rng)
-    require(
-        len(labelled) > 0 and len(unlabelled) >= len(f_targets),
-        f"{len(training)} training samples, split by {data.split}, are too few for a source "
+        len(source) > 0 and len(shifted) >= len(f_targets),
+        f"{training.sum()} training samples, split by {rows.data.split}, are too few for a source "
         f"and {len(f_targets)} F-targets.",
     )
-    rows = _Rows(table, modalities)
-    sources = Sources(modalities, len(table.classes), (rows.add("source", labelled),))
-    targets = tuple(
-        rows.add(name, unlabelled[i :: len(f_targets)], d)
-        for i, (name, d) in enumerate(f_targets.items())
-    )
-    tests = tuple(rows.add(name, testing, d) for name, d in domains.items())
-    return rows.split(sources, {"grid": Holdout(tests, targets)})
+    tests = dict.fromkeys(domains, rows.thinned(np.flatnonzero(testing), "grid"))
+    tests[domains[0]] = np.concatenate([tests[domains[0]], unlabelled])
+    return source, {d: shifted[i :: len(f_targets)] for i, d in enumerate(f_targets)}, tests
+
+
+def _real_shifts(
+    rows: SplitBuilder, named: np.ndarray, training: np.ndarray, testing: np.ndarray
+) -> tuple[np.ndarray, ByDomain, ByDomain]:
+    """Training rows with one shift adapt. Unlabelled rows are predicted wherever they are."""
+
+    def by_domain(samples: np.ndarray) -> ByDomain:
+        return {tuple(named[own[0]].tolist()): own for own in groups(named[samples], samples)}
+
+    shifts = np.count_nonzero(named, axis=1)
+    adapting = generator(rows.seed, "grid").permutation(np.flatnonzero(training & (shifts == 1)))
+    require(len(adapting) > 0, "No training row has exactly one shifted modality to adapt to.")
+    predicted = np.flatnonzero(testing | (rows.kept & ~rows.labelled))
+    source = np.flatnonzero(training & rows.labelled & (shifts == 0))
+    return source, by_domain(adapting), by_domain(predicted)
+
+
+def _named_conditions(table: Table, modalities: tuple[Modality, ...]) -> np.ndarray:
+    """Each sample's real condition per modality, shape [samples, modalities]."""
+    named = np.zeros((len(table.ids), len(modalities)), int)
+    for m, (name, conditions) in enumerate(modalities):
+        for c, condition in enumerate(conditions[1:] if name in table.conditions else (), 1):
+            named[table.conditions[name] == condition, m] = c
+    return named
+
+
+def _name(modalities: tuple[Modality, ...], conditions: Conditions) -> str:
+    pairs = zip(modalities, conditions, strict=True)
+    return "+".join(f"{m.name}:{m.conditions[c]}" for m, c in pairs if c) or "source"
 
 
 def subjects(
     table: Table, modalities: tuple[Modality, ...], data: DataSettings, seed: int
 ) -> Split:
-    """MuSACo's setting: labelled source subjects, and one task per test subject."""
+    """MuSACo's setting: labelled source subjects, and one task per target subject.
+
+    The targets are the test subjects, and every subject with no labelled training row.
+    """
     require(
         all(len(modality.conditions) == 1 for modality in modalities),
         "The subject protocol applies no shifts; remove them from `modalities`.",
     )
-    training, _ = _by_subject(table, data)
-    rows = _Rows(table, modalities)
-    people = _groups(table.subjects[training], training)
-    domains = tuple(rows.add(str(table.subjects[own[0]]), own) for own in people)
+    rows = SplitBuilder(table, modalities, data, seed)
+    teaching, named = rows.kept & rows.labelled & ~rows.marked_test, list(data.test_subjects)
+    new = in_natural_order(
+        np.setdiff1d(table.subjects[rows.kept], [*table.subjects[teaching], *named])
+    )
+    if not named and not new:
+        require("train" not in table.marks or bool(rows.marked_test.any()), _NOTHING_TO_TEST)
+        require(len(set(table.subjects)) > 1, "There is one subject; adapting needs a second.")
+        named = rows.last_subjects(teaching)
+    training = np.flatnonzero(teaching & ~np.isin(table.subjects, named))
+    require(len(training) > 0, _NOTHING_TO_TRAIN)
+    training = rows.less_validation(training)
+    people = groups(table.subjects[training], training)
+    sources = [rows.add(str(table.subjects[own[0]]), own) for own in people]
     holdouts = {}
-    for name in data.test_subjects:
-        own = np.flatnonzero(table.subjects == name)
-        adapt, test = _divide(table, own, data.split, data.test_share, generator(seed, name))
-        require(
-            len(adapt) > 0 and len(test) > 0,
-            f"Subject {name} has too little data to both adapt and test when split by "
-            f"{data.split}. Choose another data.split or test subject.",
-        )
+    for name in named + new:
+        adapt, test = _target_parts(rows, name, by_rule=name in named)
         holdouts[name] = Holdout((rows.add(name, np.sort(test)),), (rows.add(name, adapt),))
-    return rows.split(Sources(modalities, len(table.classes), domains), holdouts)
+    return rows.finish(sources, holdouts)
+
+
+def _target_parts(rows: SplitBuilder, name: str, by_rule: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The samples that adapt and those that test. A subject with only one kind uses all twice."""
+    own = rows.thinned(np.flatnonzero(rows.kept & (rows.table.subjects == name)), name)
+    rng, marked = generator(rows.seed, name), rows.marked_test[own]
+    if marked.any() and not marked.all():
+        return rng.permutation(own[~marked]), own[marked]
+    adapt, test = own, own
+    if by_rule and not marked.any() and len(own):
+        adapt, test = rows.divide(own, rows.data.test_share, rng)
+    require(
+        len(adapt) > 0 and len(test) > 0,
+        f"Subject {name} has too little data to both adapt and test when split by "
+        f"{rows.data.split}. Choose another data.split or test subject.",
+    )
+    return rng.permutation(adapt) if adapt is own else adapt, test
 
 
 PROTOCOLS = {"grid": grid, "subjects": subjects}
-
-
-def _name(modalities: tuple[Modality, ...], conditions: tuple[int, ...]) -> str:
-    pairs = zip(modalities, conditions, strict=True)
-    return "+".join(f"{m.name}:{m.conditions[c]}" for m, c in pairs if c) or "source"
-
-
-def _by_subject(table: Table, data: DataSettings) -> tuple[np.ndarray, np.ndarray]:
-    """The samples of the training subjects and of the test subjects."""
-    known = sorted(set(table.subjects.tolist()))
-    for setting in ("test_subjects", "excluded_subjects"):
-        for name in getattr(data, setting):
-            require_choice(f"A subject in data.{setting}", name, known)
-    training = np.flatnonzero(~np.isin(table.subjects, data.test_subjects + data.excluded_subjects))
-    require(len(training) > 0, "Every subject is tested or excluded; none is left to train on.")
-    return training, np.flatnonzero(np.isin(table.subjects, data.test_subjects))
-
-
-def _groups(keys: np.ndarray, samples: np.ndarray) -> list[np.ndarray]:
-    """`samples` grouped by their `keys`, in the keys' sorted order."""
-    _, group, sizes = np.unique(keys, axis=0, return_inverse=True, return_counts=True)
-    return np.split(samples[np.argsort(group, kind="stable")], np.cumsum(sizes)[:-1])
-
-
-def _divide(
-    table: Table, samples: np.ndarray, split: str, share: float, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Two shuffled parts, the second with about `share` of the samples. It reads no label."""
-    samples = samples[np.argsort(table.starts[samples], kind="stable")]
-    recordings = _groups(np.stack([table.subjects, table.recordings], 1)[samples], samples)
-    if split == "time":
-        first = [own[: int(len(own) * (1 - share))] for own in recordings]
-    else:
-        units = list(samples[:, None]) if split == "sample" else recordings
-        if split == "recording_order":
-            order = np.argsort([table.starts[unit[0]] for unit in units], kind="stable")
-        else:
-            order = rng.permutation(len(units))
-        held = min(max(int(len(units) * share), 1), len(units) - 1)
-        first = [units[i] for i in order[: len(units) - held]]
-    in_first = np.isin(samples, np.concatenate(first))
-    return rng.permutation(samples[in_first]), rng.permutation(samples[~in_first])

@@ -4,13 +4,16 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 import soxr
 
 from mmda_jax.core import Audio, Sample, require, require_at_least
-from mmda_jax.data.readers import read_audio, require_files
+from mmda_jax.data.media import read_audio
+from mmda_jax.data.readers import require_files
+from mmda_jax.data.settings import DataSettings
+from mmda_jax.data.visual_shifts import ImageCorruption, PixelNoise
 from mmda_jax.data.statistics import channel_statistics
 
 Corruption = Callable[[Any, np.random.Generator], Sample]
@@ -21,20 +24,30 @@ BACKGROUND_DECIBELS = (1, 2, 4, 6, 8)
 
 
 class Shift(Protocol):
-    """A frozen dataclass of settings."""
+    """A frozen dataclass of settings. `kinds` are those of the samples that it applies to."""
+
+    kinds: ClassVar[tuple[str, ...]]
+
+    def check(self, root: Path) -> None:
+        """Raises a `UserError` if a file or package that the shift needs is missing."""
 
     def corruption(self, source: Iterable[Any], root: Path) -> Corruption:
         """A `functools.partial`, so that its arguments can key the trunk cache.
 
         `source` yields the clean labelled samples, for shifts that are relative to them.
-        `root` is the data set's folder.
+        `root` is the folder of noise recordings.
         """
 
 
+def noise_folder(data: DataSettings) -> Path:
+    return Path(data.noise_root or data.root).expanduser()
+
+
 @dataclass(frozen=True)
-class SensorNoise:
+class SensorNoise(Shift):
     """Gaussian noise of `scale` times each channel's deviation in the source."""
 
+    kinds = ("series", "vector")
     scale: float = 1.5
 
     def __post_init__(self) -> None:
@@ -45,9 +58,10 @@ class SensorNoise:
 
 
 @dataclass(frozen=True)
-class Rotation:
+class Rotation(Shift):
     """Turns every three consecutive channels about (1, 1, 1), like a sensor worn askew."""
 
+    kinds = ("series", "vector")
     degrees: float = 60.0
 
     def corruption(self, source: Iterable[np.ndarray], root: Path) -> Corruption:
@@ -59,7 +73,7 @@ class Rotation:
 
 
 @dataclass(frozen=True)
-class _AudioLevel:
+class _AudioLevel(Shift):
     """How loud a noise is.
 
     Attributes:
@@ -67,6 +81,7 @@ class _AudioLevel:
         severity: 1 to 5 sets the absolute level of Kinetics50-C instead; 0 uses `snr_db`.
     """
 
+    kinds = ("audio",)
     snr_db: float = 5.0
     severity: int = 0
 
@@ -88,15 +103,42 @@ class AudioNoise(_AudioLevel):
 class Background(_AudioLevel):
     """The recording in `file`, looped or cut to each clip. A relative path starts at the root."""
 
-    file: str = ""
+    file: str = "noise.wav"
+
+    def check(self, root: Path) -> None:
+        require_files(
+            root / Path(self.file).expanduser(),
+            remedy="Set --config.data.noise_root to the folder that holds this noise recording, "
+            "or the shift's `file` to another WAV, FLAC or Ogg file.",
+        )
 
     def corruption(self, source: Iterable[Audio], root: Path) -> Corruption:
         path = root / Path(self.file).expanduser()
-        require_files(path, remedy="Set this shift's `file` to a WAV, FLAC or Ogg noise recording.")
         recording = read_audio(path)
         require(bool(recording.waveform.any()), f"{path} is silent.")
         gain = 10 ** (BACKGROUND_DECIBELS[self.severity - 1] / 20) if self.severity else None
         return partial(_mix, recording=recording, gain=gain, snr_db=self.snr_db)
+
+
+@dataclass(frozen=True)
+class WordMask(Shift):
+    """Replaces `share` of a text's words, rounded at random, by `[MASK]`."""
+
+    kinds = ("text",)
+    share: float = 0.2
+
+    def __post_init__(self) -> None:
+        require(0 <= self.share <= 1, f"share is {self.share}; it must be between 0 and 1.")
+
+    def corruption(self, source: Iterable[str], root: Path) -> Corruption:
+        return partial(_mask_words, share=self.share)
+
+
+def _mask_words(text: str, rng: np.random.Generator, *, share: float) -> str:
+    words = text.split()
+    for i in rng.choice(len(words), int(share * len(words) + rng.random()), replace=False):
+        words[i] = "[MASK]"
+    return " ".join(words)
 
 
 def _add_noise(x: np.ndarray, rng: np.random.Generator, *, deviation: np.ndarray) -> np.ndarray:
@@ -133,4 +175,7 @@ SHIFTS: dict[str, type] = {
     "rotation": Rotation,
     "audio_noise": AudioNoise,
     "background": Background,
+    "word_mask": WordMask,
+    "pixel_noise": PixelNoise,
+    "image_corruption": ImageCorruption,
 }

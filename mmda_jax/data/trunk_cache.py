@@ -3,16 +3,18 @@
 import logging
 import shutil
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from tqdm.auto import tqdm
 
 from mmda_jax.core import Sample, Trunk, require
-from mmda_jax.storage import atomic, digest
+from mmda_jax.storage import atomic, digest, share_out
 
 FORMAT_VERSION = 1
-_FILL_AT_ONCE = 32
+_PART = 256
+_FILL_AT_ONCE = 64
 
 log = logging.getLogger(__name__)
 
@@ -44,27 +46,37 @@ class TrunkCache:
             "or data.cache_trunks to False.",
         )
         log.info("Caching %s", amount)
-        order = sorted(sizes, key=sizes.__getitem__)  # Similar lengths waste little padding.
-        with tqdm(total=len(order), desc=f"{name} trunk", leave=False, disable=None) as bar:
-            for start in range(0, len(order), _FILL_AT_ONCE):
-                entries = order[start : start + _FILL_AT_ONCE]
-                outputs = self.trunk([sample(i) for i in entries])
-                for i, output in zip(entries, outputs, strict=True):
-                    require(
-                        bool(np.isfinite(output).all()),
-                        f"The {name} trunk gave NaN or infinity; check the data and the weights.",
-                    )
-                    with atomic(self.paths[i]) as scratch:
-                        np.save(scratch, output)
-                bar.update(len(entries))
+        progress = tqdm(total=len(sizes), desc=f"{name} trunk", leave=False, disable=None)
+
+        def fill_part(first: int) -> None:
+            part = [i for i in range(first, first + _PART) if i in sizes]
+            # Similar lengths share a batch.
+            wanted = sorted((i for i in part if not self.paths[i].exists()), key=sizes.__getitem__)
+            progress.update(len(part) - len(wanted))
+            for start in range(0, len(wanted), _FILL_AT_ONCE):
+                entries = wanted[start : start + _FILL_AT_ONCE]
+                self._store(name, entries, self.trunk([sample(i) for i in entries]))
+                progress.update(len(entries))
+
+        # Every host forms the same parts, and takes those that no other has locked.
+        firsts = sorted({i - i % _PART for i in sizes})
+        with progress:
+            share_out(
+                (self.folder / f"{self.paths[i].stem}.lock", partial(fill_part, i)) for i in firsts
+            )
+
+    def _store(self, name: str, entries: Sequence[int], outputs: Sequence[np.ndarray]) -> None:
+        for i, output in zip(entries, outputs, strict=True):
+            require(
+                bool(np.isfinite(output).all()),
+                f"The {name} trunk gave NaN or infinity; check the data and the weights.",
+            )
+            with atomic(self.paths[i]) as scratch:
+                np.save(scratch, output)
 
     def read(self, entries: np.ndarray) -> list[np.ndarray]:
         """Memory maps of `entries`."""
         return [np.load(self.paths[i], mmap_mode="r") for i in entries]
-
-    def sizes(self) -> list[int]:
-        """Each entry's bytes on disk."""
-        return [path.stat().st_size for path in self.paths]
 
 
 def _bytes(count: int) -> str:

@@ -21,9 +21,10 @@ def task_information_loss(
     Args:
         logits: Each modality's task head on its task part, [rows, classes].
         labels: Class indices, shape [rows].
-        mask: True for rows that count, shape [rows]. None keeps all.
+        mask: True for rows that count, shape [rows] or [rows, modalities]. None keeps all.
     """
-    return jnp.stack([cross_entropy(one, labels, mask) for one in logits]).sum()
+    terms = [cross_entropy(one, labels, _of_modality(mask, m)) for m, one in enumerate(logits)]
+    return jnp.stack(terms).sum()
 
 
 def domain_information_loss(
@@ -34,10 +35,16 @@ def domain_information_loss(
     Args:
         logits: Each modality's domain head on its domain part, [rows, its conditions].
         conditions: Each row's condition per modality, shape [rows, modalities].
-        mask: True for rows that count, shape [rows]. None keeps all.
+        mask: True for rows that count, shape [rows] or [rows, modalities]. None keeps all.
     """
-    terms = [cross_entropy(one, conditions[:, m], mask) for m, one in enumerate(logits)]
+    terms = [
+        cross_entropy(one, conditions[:, m], _of_modality(mask, m)) for m, one in enumerate(logits)
+    ]
     return jnp.stack(terms).sum()
+
+
+def _of_modality(mask: jax.Array | None, m: int) -> jax.Array | None:
+    return mask if mask is None or mask.ndim == 1 else mask[:, m]
 
 
 def decorrelation_loss(
@@ -96,16 +103,20 @@ def augment(task_parts: Sequence[jax.Array], domain_parts: Sequence[jax.Array]) 
     return jnp.concatenate([part for pair in pairs for part in pair], -1)
 
 
-def pseudo_labels(unimodal_logits: jax.Array, shifted: jax.Array) -> jax.Array:
+def pseudo_labels(
+    unimodal_logits: jax.Array, shifted: jax.Array, present: jax.Array | None = None
+) -> jax.Array:
     """Eq. 9: the mean prediction of each row's unshifted modalities, without a gradient.
 
     Args:
         unimodal_logits: Shape [modalities, rows, classes].
         shifted: The index of each row's shifted modality, shape [rows].
+        present: False where a row lacks a modality, shape [rows, modalities].
     """
-    teaches = jnp.arange(len(unimodal_logits))[:, None] != shifted
-    probabilities = zero_masked(jax.nn.softmax(widen(unimodal_logits)), teaches)
-    return jax.lax.stop_gradient(probabilities.sum(0) / (len(unimodal_logits) - 1))
+    teaches = jnp.arange(len(unimodal_logits)) != shifted[:, None]
+    teaches = teaches if present is None else teaches & present
+    probabilities = jax.nn.softmax(widen(unimodal_logits)).swapaxes(0, 1)
+    return jax.lax.stop_gradient(masked_mean(probabilities, teaches, axis=1))
 
 
 def pseudo_label_weights(probabilities: jax.Array, mask: jax.Array | None = None) -> jax.Array:
@@ -125,10 +136,14 @@ def pseudo_label_loss(
         unimodal_logits: Shape [modalities, rows, classes], for F-target rows.
         fused_logits: Shape [rows, classes].
         shifted: The index of each row's shifted modality, shape [rows].
-        mask: True for rows that count, shape [rows]. None keeps all.
+        mask: True for rows that count, shape [rows]. With shape [rows, modalities], a row counts
+            if it has its shifted modality and another. None keeps all.
     """
+    present = None
+    if mask is not None and mask.ndim == 2:
+        present, mask = mask, mask[jnp.arange(len(mask)), shifted] & (mask.sum(1) > 1)
     unimodal = jax.vmap(zero_masked, (0, None))(widen(unimodal_logits), mask)
-    targets = pseudo_labels(unimodal, shifted)
+    targets = pseudo_labels(unimodal, shifted, present)
     student = zero_masked(unimodal, jnp.arange(len(unimodal))[:, None] == shifted).sum(0)
     fused = zero_masked(widen(fused_logits), mask)
     log_p = jax.nn.log_softmax(student) + jax.nn.log_softmax(fused)

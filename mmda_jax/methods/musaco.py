@@ -34,7 +34,9 @@ from mmda_jax.methods.common.pseudo_labels import (
     relabel,
     selection_memo,
 )
-from mmda_jax.methods.common.source_stage import CoTrainingModel
+from mmda_jax.methods.common.supervised import unimodal_loss, weighted
+from mmda_jax.models.classifier import CoTrainingModel
+from mmda_jax.ops.masked import zero_masked
 from mmda_jax.ops.normalise import l2_normalise
 
 
@@ -89,28 +91,27 @@ def objective(
     fused, unimodal = model.classifier.fuse(labelled, rngs), model.unimodal(labelled, rngs)
 
     def classification(stream: Stream) -> jax.Array:
-        def one(logits: jax.Array) -> jax.Array:
-            return losses.cross_entropy(stream.of(logits), stream.labels, stream.mask)
+        joint = losses.cross_entropy(stream.of(fused), stream.labels, stream.mask)
+        return joint + settings.unimodal * unimodal_loss(unimodal, stream)
 
-        return one(fused) + settings.unimodal * jax.vmap(one)(unimodal).sum()
-
-    def class_aware(z: jax.Array) -> jax.Array:
+    def class_aware(m: int, z: jax.Array) -> jax.Array:
         sides = (matched.of(z), matched.labels, confident.of(z), confident.labels)
         intra, inter = losses.class_aware_discrepancy(
-            *sides, matched.mask, confident.mask, classes=fused.shape[1]
+            *sides, matched.having(m), confident.having(m), classes=fused.shape[1]
         )
         return intra - inter
+
+    def class_agnostic(m: int, z: jax.Array) -> jax.Array:
+        sides = ([source.of(z)], [doubtful.of(z)])
+        return losses.class_agnostic_loss(*sides, source.having(m), doubtful.having(m))
 
     terms = {
         "source": classification(source),
         "target": classification(confident),
-        "class_aware": jnp.stack([class_aware(z) for z in embeddings]).sum(),
-        "class_agnostic": losses.class_agnostic_loss(
-            [*map(source.of, embeddings)], [*map(doubtful.of, embeddings)], None, doubtful.mask
-        ),
+        "class_aware": jnp.stack([class_aware(m, z) for m, z in enumerate(embeddings)]).sum(),
+        "class_agnostic": jnp.stack([class_agnostic(m, z) for m, z in enumerate(embeddings)]).sum(),
     }
-    weights = vars(settings) | {"source": 1}
-    return jnp.stack([weights[name] * term for name, term in terms.items()]).sum(), terms
+    return weighted(terms, vars(settings))
 
 
 def _directions(model: CoTrainingModel, inputs: Inputs) -> list[jax.Array]:
@@ -120,7 +121,11 @@ def _directions(model: CoTrainingModel, inputs: Inputs) -> list[jax.Array]:
 def _votes(model: CoTrainingModel, inputs: Inputs) -> tuple[jax.Array, jax.Array, jax.Array]:
     """The dominant modality's label and confidence, and the fused head's label."""
     embeddings = model.classifier.encode(inputs)
-    dominant = losses.dominant_pseudo_labels(jax.nn.softmax(model.unimodal(embeddings)), 0.0)
+    votes = zip(
+        jax.nn.softmax(model.unimodal(embeddings)), model.classifier.modalities, strict=True
+    )
+    cast = jnp.stack([zero_masked(p, inputs[name].present) for p, name in votes])
+    dominant = losses.dominant_pseudo_labels(cast, 0.0)
     return dominant.labels, dominant.confidence, model.classifier.fuse(embeddings).argmax(1)
 
 
@@ -132,8 +137,14 @@ def _select(
     source: list[jax.Array],
     target: list[jax.Array],
 ) -> losses.Selection:
-    similarity = partial(losses.subject_similarities, subjects=subjects)
-    similarities = jnp.stack([similarity(s, ids, t) for s, t in zip(source, target, strict=True)])
+    def similarity(s: jax.Array, t: jax.Array) -> jax.Array:
+        owners = jnp.where(s.any(1), ids, subjects)  # A row that lacks the modality has no owner.
+        return losses.subject_similarities(s, owners, t, subjects=subjects)
+
+    similarities = jnp.stack([similarity(s, t) for s, t in zip(source, target, strict=True)])
+    # A modality that the target lacks would tie all subjects, so it copies one that it has.
+    has = jnp.stack([t.any() for t in target])
+    similarities = jnp.where(has[:, None], similarities, similarities[has.argmax()])
     return losses.select_sources(similarities, settings.selection_threshold, merge=settings.merge)
 
 

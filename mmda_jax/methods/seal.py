@@ -9,9 +9,11 @@ from flax import nnx
 from mmda_jax import losses
 from mmda_jax.core import Batch, Metrics, Sources, Stage, Task, require, require_at_least
 from mmda_jax.methods.common.method import Method, Recipe, adaptation_stage
+from mmda_jax.methods.common.supervised import weighted
 from mmda_jax.models.classifier import Model
 from mmda_jax.models.layers import Head
 from mmda_jax.ops import ring
+from mmda_jax.ops.masked import zero_masked
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class SealModel(Model):
     """Per modality: a class head on the task part, a condition head on the domain part, a bank."""
 
     def __init__(self, previous: Model, sources: Sources, bank_size: int, rngs: nnx.Rngs) -> None:
-        super().__init__(previous.classifier, previous.head_spec)
+        super().__init__(previous.classifier, previous.blueprint)
         self.task_heads: nnx.List[Head] = nnx.List()
         self.domain_heads: nnx.List[Head] = nnx.List()
         self.banks: nnx.List[Bank] = nnx.List()
@@ -58,25 +60,31 @@ def objective(
     task_logits = [head(u_m, rngs) for head, u_m in zip(model.task_heads, u, strict=True)]
     domain_logits = [head(v_m, rngs) for head, v_m in zip(model.domain_heads, v, strict=True)]
 
-    banks = [ring.push(b.get_value(), v[m], conditions[:, m]) for m, b in enumerate(model.banks)]
-    for bank, rings in zip(model.banks, banks, strict=True):
-        bank.set_value(rings)
+    for m, bank in enumerate(model.banks):
+        bank.set_value(ring.push(bank.get_value(), v[m], conditions[:, m], batch.present[m]))
+    banks = [bank.get_value() for bank in model.banks]
     drawn, filled = losses.draw_domain_features(rngs(), banks, len(source.labels))
+    drawn = [zero_masked(v_m, source.having(m)) for m, v_m in enumerate(drawn)]
     augmented = losses.augment([source.of(u_m) for u_m in u], drawn)
     fused = model.classifier.fused(jnp.concatenate([jnp.concatenate(z, 1), augmented]), rngs)
 
+    present = None if source.present is None else jnp.stack(batch.present, 1)  # type: ignore[arg-type]
     terms = {
         "task": losses.cross_entropy(source.of(fused), source.labels),
         "augmentation": losses.cross_entropy(fused[len(conditions) :], source.labels, filled),
-        "separation": losses.task_information_loss([*map(source.of, task_logits)], source.labels)
-        + losses.domain_information_loss(domain_logits, conditions),
-        "decorrelation": jnp.stack([losses.decorrelation_loss(z_m) for z_m in z]).sum(),
+        "separation": losses.task_information_loss(
+            [*map(source.of, task_logits)], source.labels, source.present
+        )
+        + losses.domain_information_loss(domain_logits, conditions, present),
+        "decorrelation": jnp.stack([*map(losses.decorrelation_loss, z, batch.present)]).sum(),
         "pseudo_label": losses.pseudo_label_loss(
-            jnp.stack([*map(target.of, task_logits)]), target.of(fused), target.conditions.argmax(1)
+            jnp.stack([*map(target.of, task_logits)]),
+            target.of(fused),
+            target.conditions.argmax(1),
+            target.present,
         ),
     }
-    weights = vars(settings) | {"task": 1}
-    return jnp.stack([weights[name] * term for name, term in terms.items()]).sum(), terms
+    return weighted(terms, vars(settings))
 
 
 def target_stages(settings: Seal, recipe: Recipe, task: Task) -> tuple[Stage, ...]:

@@ -1,6 +1,6 @@
 """No adaptation: SEAL's "direct transfer", and MuSACo's fused and unimodal lower bounds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from mmda_jax.core import Group, Sources, Stage, Update, require_choice
@@ -27,8 +27,9 @@ def source_stages(settings: SourceOnly, recipe: Recipe, sources: Sources) -> tup
     def init(previous: Any, rngs: Any) -> Any:
         if not settings.modality:
             return bare_model(previous, rngs), {}
-        alone = {settings.modality: previous.classifier.encoders[names.index(settings.modality)]}
-        return new_model(alone, sources.classes, previous.head_spec, rngs), {}
+        m, blueprint = names.index(settings.modality), previous.blueprint
+        alone = {settings.modality: previous.classifier.encoders[m]}
+        return new_model(alone, replace(blueprint, shapes=blueprint.shapes[m : m + 1]), rngs), {}
 
     pool = Pool.of(sources.domains)
     shape = recipe.source.shape(len(pool))

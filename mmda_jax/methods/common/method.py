@@ -69,7 +69,7 @@ class Method:
 
 def bare_model(previous: Model, rngs: nnx.Rngs) -> Model:
     """The previous stage's classifier, without that stage's other parts."""
-    return Model(previous.classifier, previous.head_spec)
+    return Model(previous.classifier, previous.blueprint)
 
 
 def adaptation_stage(

@@ -69,18 +69,21 @@ class Schedule:
 
     Attributes:
         steps_per_epoch: 0 means as many batches as the stage's data fills.
+        min_steps_per_epoch: The least that this may come to, so that small data trains enough.
         batch_size: Rows per stream, over all devices together.
     """
 
     epochs: int = 20
     steps_per_epoch: int = 0
+    min_steps_per_epoch: int = 1
     batch_size: int = 48
     optimizer: Optimizer = field(default_factory=Optimizer)
 
     def __post_init__(self) -> None:
-        require_at_least(1, self, "epochs", "batch_size")
+        require_at_least(1, self, "epochs", "batch_size", "min_steps_per_epoch")
         require_at_least(0, self, "steps_per_epoch")
 
     def shape(self, rows: int) -> tuple[int, int]:
         """The [steps, batch] of an epoch's draws, for a stage with `rows` rows of data."""
-        return self.steps_per_epoch or math.ceil(rows / self.batch_size), self.batch_size
+        filled = max(math.ceil(rows / self.batch_size), self.min_steps_per_epoch)
+        return self.steps_per_epoch or filled, self.batch_size

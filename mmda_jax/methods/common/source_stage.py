@@ -1,6 +1,5 @@
 """MuSACo's first stage: learn the classes from all source subjects, and not who they are."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import jax
@@ -15,15 +14,16 @@ from mmda_jax.core import (
     Metrics,
     Sources,
     Stage,
+    Stream,
     Update,
     require_at_least,
     require_choice,
 )
 from mmda_jax.methods.common.plans import Pool, uniform_plan
 from mmda_jax.methods.common.schedule import Optimizer, Schedule
-from mmda_jax.models.classifier import Model
+from mmda_jax.methods.common.supervised import unimodal_loss, weighted
+from mmda_jax.models.classifier import CoTrainingModel, Model, new_class_heads
 from mmda_jax.models.knife import Knife
-from mmda_jax.models.layers import Head
 
 
 @dataclass(frozen=True)
@@ -60,19 +60,6 @@ class Disentangle:
         require_at_least(1, self, "components", "hidden")
 
 
-class CoTrainingModel(Model):
-    """A classifier with one more class head per modality."""
-
-    def __init__(self, previous: Model, class_heads: Sequence[Head]) -> None:
-        super().__init__(previous.classifier, previous.head_spec)
-        self.class_heads = nnx.List(class_heads)
-
-    def unimodal(self, embeddings: Sequence[jax.Array], rngs: nnx.Rngs | None = None) -> jax.Array:
-        """Logits [modalities, rows, classes]."""
-        pairs = zip(self.class_heads, embeddings, strict=True)
-        return jnp.stack([head(z, rngs) for head, z in pairs])
-
-
 class SourceModel(CoTrainingModel):
     """Adds an identity head and a KNIFE estimator per modality. Later stages drop both."""
 
@@ -80,7 +67,7 @@ class SourceModel(CoTrainingModel):
         self, previous: Model, sources: Sources, settings: Disentangle, rngs: nnx.Rngs
     ) -> None:
         widths, subjects = previous.classifier.widths, len(sources.domains)
-        super().__init__(previous, [previous.new_head(w, sources.classes, rngs) for w in widths])
+        super().__init__(previous, new_class_heads(previous, rngs))
         self.identity_heads = nnx.List(self.new_head(w, subjects, rngs) for w in widths)
         self.estimators = nnx.List(
             Knife(
@@ -104,16 +91,13 @@ def objective(
     embeddings = model.classifier.encode(batch.inputs, rngs)
     fused_input = stop_gradient(embeddings) if settings.detach_fused else embeddings
     per_modality = [
-        _identity_terms(settings, model, m, z, source.domain, rngs)
-        for m, z in enumerate(embeddings)
+        _identity_terms(settings, model, m, z, source, rngs) for m, z in enumerate(embeddings)
     ]
     terms = jax.tree.map(lambda *values: sum(values), *per_modality)
     terms["fused"] = losses.cross_entropy(model.classifier.fuse(fused_input, rngs), source.labels)
-    terms["unimodal"] = jnp.sum(
-        jax.vmap(losses.cross_entropy, (0, None))(model.unimodal(embeddings, rngs), source.labels)
-    )
+    terms["unimodal"] = unimodal_loss(model.unimodal(embeddings, rngs), source)
     weights = {"knife": settings.knife_weight, "confusion": settings.confusion_weight, "mi": 0}
-    loss = jnp.stack([weights.get(name, 1) * term for name, term in terms.items()]).sum()
+    loss, _ = weighted(terms, weights)
     # The literal loss can fall merely by shrinking the embeddings, which this would show.
     return loss, terms | {"feature_scale": jnp.concatenate(embeddings, 1).std(0).mean()}
 
@@ -123,14 +107,14 @@ def _identity_terms(
     model: SourceModel,
     m: int,
     z: jax.Array,
-    subject: jax.Array,
+    source: Stream,
     rngs: nnx.Rngs,
 ) -> Metrics:
-    head = model.identity_heads[m]
+    head, subject, mask = model.identity_heads[m], source.domain, source.having(m)
     guess = head(stop_gradient(z), rngs)
-    terms = {"identity_fit": losses.cross_entropy(guess, subject)}
+    terms = {"identity_fit": losses.cross_entropy(guess, subject, mask)}
     if settings.id_head == "confusion":
-        terms["confusion"] = losses.identity_confusion_loss(stop_gradient(head)(z))
+        terms["confusion"] = losses.identity_confusion_loss(stop_gradient(head)(z), mask)
     if settings.knife == "off":
         return terms
 
@@ -140,11 +124,15 @@ def _identity_terms(
     else:
         conditional = estimator.given_subjects(subject)
     mixtures = (estimator.marginal(), conditional)
-    x = losses.standardise(z) if settings.knife == "mi" else z
-    fits = [losses.knife_entropy(stop_gradient(x), mixture) for mixture in mixtures]
-    marginal, given = (losses.knife_entropy(x, mixture) for mixture in stop_gradient(mixtures))
+    x = losses.standardise(z, mask) if settings.knife == "mi" else z
+    fits = [losses.knife_entropy(stop_gradient(x), mixture, mask) for mixture in mixtures]
+    marginal, given = (losses.knife_entropy(x, q, mask) for q in stop_gradient(mixtures))
     penalty = jax.nn.relu(marginal - given) if settings.knife == "mi" else marginal + given
-    return terms | {"knife_fit": fits[0] + fits[1], "knife": penalty / z.shape[1], "mi": fits[0] - fits[1]}
+    return terms | {
+        "knife_fit": fits[0] + fits[1],
+        "knife": penalty / z.shape[1],
+        "mi": fits[0] - fits[1],
+    }
 
 
 def source_stage(settings: Disentangle, schedule: Schedule, sources: Sources) -> Stage:

@@ -92,14 +92,18 @@ class FrozenTrunk:
         return np.asarray(x.values)
 
     def _encode(self, sequences: list[np.ndarray]) -> list[np.ndarray]:
-        """Runs sequences longest first, in batches of one fixed shape per length bucket."""
+        """Runs each sequence in the one batch shape of its length bucket.
+
+        An output so has the same bits, whichever other samples were asked for with it.
+        """
         waiting = sorted(range(len(sequences)), key=lambda i: -len(sequences[i]))
         outputs = {}
         while waiting:
             longest = sequences[waiting[0]]
             steps = _bucket(len(longest))
             rows = max(self._batch_steps() // steps, 1)
-            batch, waiting = waiting[:rows], waiting[rows:]
+            batch = [i for i in waiting[:rows] if _bucket(len(sequences[i])) == steps]
+            waiting = waiting[len(batch) :]
             values = np.zeros((rows, steps, *longest.shape[1:]), longest.dtype)
             lengths = np.full(rows, steps, np.int32)
             for row, i in enumerate(batch):
