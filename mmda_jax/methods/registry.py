@@ -1,5 +1,6 @@
 """The names by which a config asks for a method."""
 
+from mmda_jax.core import require
 from mmda_jax.methods import musaco, oracle, seal, source_only
 from mmda_jax.methods.common.method import Method
 
@@ -10,3 +11,17 @@ METHODS: dict[str, Method] = {
     "musaco_uda": musaco.UDA,
     "oracle": oracle.METHOD,
 }
+BUILT_IN = frozenset(METHODS)
+
+
+def register_method(name: str, method: Method) -> None:
+    """Lets configs made from now on choose `method` as `name`, and set it in that section.
+
+    Registering a name again replaces its method, since a config file may be loaded many times.
+    """
+    require(name not in BUILT_IN, f"{name!r} is a built-in method; choose another name.")
+    require(
+        name.isidentifier(),
+        f"{name!r} cannot name a config section; use letters, digits and underscores.",
+    )
+    METHODS[name] = method
