@@ -16,7 +16,7 @@ import numpy as np
 
 from benchmarks.timing import alternate, import_script, seconds, stepper
 from mmda_jax import Table, load_config
-from mmda_jax.experiment import load_table
+from mmda_jax.inputs import load_table
 from mmda_jax.methods.registry import METHODS
 from mmda_jax.settings import resolve
 from mmda_jax.training.devices import Devices

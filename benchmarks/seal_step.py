@@ -14,7 +14,7 @@ import torch
 
 from benchmarks.timing import alternate, import_script, stepper
 from mmda_jax import load_config
-from mmda_jax.experiment import load_table
+from mmda_jax.inputs import load_table
 from mmda_jax.settings import resolve
 from mmda_jax.training.devices import Devices
 from mmda_jax.training.trainer import StageRun

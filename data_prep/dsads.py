@@ -15,9 +15,13 @@ CREDIT = (
 )
 
 
+def locate(root: Path | None) -> list[Path]:
+    return require_root(root, "dsads.npz")
+
+
 def prepare(root: Path | None, out: Path) -> Table:
     """Reads `dsads.npz`, whose arrays docs/data.md lists."""
-    (file,) = require_root(root, "dsads.npz")
+    (file,) = locate(root)
     stored = read_arrays(file, *MODALITIES, "label", "subject", "segment", "class_names")
     keys = zip(stored["subject"], stored["label"], stored["segment"], strict=True)
     ids = np.array([f"p{s}_a{label + 1:02}_s{segment:02}" for s, label, segment in keys])

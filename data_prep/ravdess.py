@@ -18,9 +18,13 @@ CREDIT = (
 )
 
 
+def locate(root: Path | None) -> list[Path]:
+    return require_root(root, "clips.csv", "face.npz")
+
+
 def prepare(root: Path | None, out: Path) -> Table:
     """Reads `clips.csv`, the audio files that it names, and `face.npz`."""
-    clips, face = require_root(root, "clips.csv", "face.npz")
+    clips, face = locate(root)
     stored = read_arrays(face, "clip", "action_units")
     action_units = dict(zip(stored["clip"].tolist(), stored["action_units"], strict=True))
     listed = read_rows(clips, "clip", "actor", "emotion", "audio")

@@ -38,9 +38,13 @@ class Signal(NamedTuple):
         return self.values[first:stop] if first >= 0 and stop <= len(self.values) else None
 
 
+def locate(root: Path | None) -> list[Path]:
+    return require_root(root, "e4.tar.xz", "segments.csv")
+
+
 def prepare(root: Path | None, out: Path) -> Table:
     """Reads the recordings in `e4.tar.xz` and the labelled spans in `segments.csv`."""
-    archive, segments = require_root(root, "e4.tar.xz", "segments.csv")
+    archive, segments = locate(root)
     signals = dict(_read_signals(archive))
     rows, windows = [], []
     for subject, recording, start, end, label in _read_segments(segments):

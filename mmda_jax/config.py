@@ -1,6 +1,7 @@
 """Configs as users write them: defaults, loading, and overrides from the command line."""
 
 import difflib
+import functools
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -9,7 +10,8 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from mmda_jax.core import UserError, require, require_choice
-from mmda_jax.data.protocols import PROTOCOLS, DataSettings
+from mmda_jax.data.protocols import PROTOCOLS
+from mmda_jax.data.settings import DataSettings
 from mmda_jax.data.shifts import SHIFTS
 from mmda_jax.files import load_function
 from mmda_jax.methods.common.schedule import Optimizer, Schedule
@@ -31,6 +33,8 @@ def default_config(protocol: str) -> ConfigDict:
     sections = asdict(options) | {
         "data": defaults_of(DataSettings),
         "modalities": {},
+        "by_kind": {},
+        "published": {},
         "head": asdict(HeadSpec()),
         "train": asdict(schedule),
     }
@@ -60,6 +64,25 @@ def modality(
 def shift(kind: str, **settings: Any) -> dict[str, Any]:
     """An entry of a modality's `shifts`."""
     return _section("shift", SHIFTS, kind, settings)
+
+
+def default_modalities(shifted: bool = False) -> dict[str, Any]:
+    """For `config.by_kind`: an encoder for each kind of sample and, if asked, a noise for it."""
+
+    def noise(kind: str) -> dict[str, Any]:
+        return {"noise": shift(kind)} if shifted else {}
+
+    # The top layers of a speech recogniser keep little but the words, so it is cut in the middle.
+    speech = {"layers": 6, "tuned": 0, "head": "mean_std", "max_seconds": 30.0}
+    return {
+        "audio": modality("wav2vec2", noise("audio_noise"), **speech),
+        "image": modality("resnet", noise("pixel_noise"), tuned=0),
+        "small_image": modality("image", noise("pixel_noise")),
+        "series": modality("conv", noise("sensor_noise")),
+        "text": modality("bert", noise("word_mask"), tuned=0, head="mean"),
+        "vector": modality("vector", noise("sensor_noise")),
+        "video": modality("resnet", noise("pixel_noise"), tuned=0, head="mean_std"),
+    }
 
 
 def _section(
@@ -92,11 +115,24 @@ def override(config: ConfigDict, values: Mapping[str, Any]) -> None:
             close = difflib.get_close_matches(key, known, n=1, cutoff=0.5)
             hint = f" Did you mean {close[0]}?" if close else ""
             raise UserError(f"There is no setting {key}.{hint}")
+        if key.endswith(".kind") and key.startswith(("modalities.", "by_kind.")):
+            _change_kind(config, key, value, known[key])
+            continue
         try:
             parsed = _parse(value, known[key]) if isinstance(value, str) else value
             config.update_from_flattened_dict({key: parsed})
         except (ValueError, TypeError) as error:
             raise UserError(f"{key} takes a value like {known[key]!r}, not {value!r}.") from error
+
+
+def _change_kind(config: ConfigDict, key: str, kind: str, current: str) -> None:
+    """Another kind of encoder or shift has other settings, so it starts from its defaults."""
+    *path, name, _ = key.split(".")
+    if kind != current:
+        what, kinds = ("shift", SHIFTS) if path[-1] == "shifts" else ("encoder", ENCODERS)
+        functools.reduce(ConfigDict.__getitem__, path, config)[name] = _section(
+            what, kinds, kind, {}
+        )
 
 
 def _parse(text: str, current: Any) -> Any:

@@ -1,28 +1,40 @@
-"""The Python entry point: from a config to a work folder with results."""
+"""The Python entry points: from a config to checked data, filled caches, or results."""
 
+import logging
 import platform
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from ml_collections import ConfigDict
 
 from mmda_jax import __version__
-from mmda_jax.core import require, require_choice
-from mmda_jax.data.protocols import SPLITS
+from mmda_jax.assessment import assess
+from mmda_jax.core import UNLABELLED, Problems
+from mmda_jax.data.audit import counts, split_notes
+from mmda_jax.data.settings import SPLITS
 from mmda_jax.data.table import Table
-from mmda_jax.evaluation.report import render_report
+from mmda_jax.evaluation.outcomes import Outcome
 from mmda_jax.evaluation.results import Results, build_results
 from mmda_jax.evaluation.spreadsheets import loss_rows, prediction_rows, write_csv
-from mmda_jax.files import load_function
+from mmda_jax.evaluation.summary import aligned
+from mmda_jax.inputs import gather, split_table
 from mmda_jax.methods.registry import METHODS
+from mmda_jax.models.classifier import CoTrainingModel, Model
+from mmda_jax.saved_model import SavedModel
 from mmda_jax.settings import Settings, resolve
-from mmda_jax.storage import write_text
+from mmda_jax.storage import atomic, file_name, write_json, write_text
 from mmda_jax.training.devices import Devices
-from mmda_jax.trial import Trial
-from mmda_jax.workdir import locked, record_config, seed_folder, write_json
+from mmda_jax.trial import Fitted, Trial
+from mmda_jax.workdir import locked, record_config, seed_folder
 
+DEFAULT_CACHE = Path("runs", "cache")
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "grain", "numpy")
+
+log = logging.getLogger(__name__)
 
 
 def run(config: ConfigDict, workdir: str | Path, table: Table | None = None) -> Results:
@@ -30,8 +42,8 @@ def run(config: ConfigDict, workdir: str | Path, table: Table | None = None) -> 
 
     Args:
         config: From `load_config` or `default_config`.
-        workdir: Receives results.json, predictions.csv, losses.csv, config.json and report.html.
-        table: The data. By default `config.data.prepare` reads it.
+        workdir: Receives results.json, predictions.csv, report.html, the model and more.
+        table: The data. By default `config.data` says how to read it.
 
     Returns:
         The content of results.json.
@@ -39,63 +51,135 @@ def run(config: ConfigDict, workdir: str | Path, table: Table | None = None) -> 
     Raises:
         UserError: If a setting or the data is wrong.
     """
-    settings, workdir, devices = resolve(config.to_dict()), Path(workdir).expanduser(), Devices.of()
-    options, recipe = settings.options, settings.recipe
-    devices.require_divides("train.batch_size", recipe.train.batch_size)
-    devices.require_divides("source.batch_size", recipe.source.batch_size)
-    table = table or load_table(settings)
-    for name in settings.modalities:
-        require_choice("A key of modalities", name, table.modalities)
-    cache = Path(options.cache).expanduser() if options.cache else workdir / "cache"
-    baseline = METHODS["source_only"]
-    is_baseline = (settings.method, settings.method_settings) == (baseline, baseline.defaults)
+    workdir = Path(workdir).expanduser()
+    cache = _cache(config, workdir / "cache")
+    _devices(resolve(config.to_dict()))  # A wrong batch is refused before the data is read.
+    return conduct(*gather(config.to_dict(), cache, table), workdir, cache)
 
+
+def check(config: ConfigDict, table: Table | None = None) -> str:
+    """Trains nothing, and returns the counts of samples by subject, class and domain as text.
+
+    Raises:
+        UserError: Listing every problem in the data, leaks between splits included.
+    """
+    settings, table = gather(config.to_dict(), _cache(config, DEFAULT_CACHE), table)
+    split = split_table(settings, table, settings.options.seeds[0], Problems())
+    lines = [f"No problems in {len(table.ids):,} samples.", *split_notes(table, split)]
+    for name, modality in settings.written["modalities"].items():
+        lines.append(f"{name}: {table.layout(name).kind}, encoder {modality['encoder']['kind']}")
+    return "\n\n".join("\n".join(x) for x in [lines, *map(aligned, counts(table, split).values())])
+
+
+def prepare(config: ConfigDict, table: Table | None = None) -> None:
+    """Only decodes, corrupts and fills the caches, for every seed."""
+    cache = _cache(config, DEFAULT_CACHE)
+    settings, table = gather(config.to_dict(), cache, table)
+    for seed in settings.options.seeds:
+        Trial(settings, table, seed, cache, Devices.of())
+
+
+def conduct(
+    settings: Settings, table: Table, workdir: Path, cache: Path, start: SavedModel | None = None
+) -> Results:
+    """The body of `run`, on checked data. `start` is a source model that is trained already."""
+    options, devices, baseline = settings.options, _devices(settings), METHODS["source_only"]
+    is_baseline = (settings.method, settings.method_settings) == (baseline, baseline.defaults)
     with locked(workdir):
         record_config(workdir, settings.written)
         outcomes, unadapted = [], []
         for seed in options.seeds:
-            trial = Trial(settings, table, seed, cache, devices)
+            trial = Trial(settings, table, seed, cache, devices, start)
             folder = seed_folder(workdir, seed, trial.fingerprint)
-            outcomes.append(trial.evaluate(settings.method, settings.method_settings, folder))
+            tasks = trial.fit(settings.method, settings.method_settings, folder)
+            with ExitStack() as stack:
+                if seed == options.seeds[0]:
+                    about = _about(trial)
+                    if options.save_model:
+                        tasks = _saving(
+                            trial, tasks, stack.enter_context(atomic(workdir / "model"))
+                        )
+                outcomes.append(assess(trial, tasks))
             if options.compare and not is_baseline:
-                unadapted.append(trial.evaluate(baseline, baseline.defaults, folder))
-        results = build_results(options.method, options.metric, outcomes, unadapted, _about(trial))
-        write_csv(workdir / "predictions.csv", prediction_rows(outcomes, table.classes))
-        write_csv(workdir / "losses.csv", loss_rows(outcomes))
-        write_text(workdir / "report.html", render_report(results, outcomes))
+                unadapted.append(assess(trial, trial.fit(baseline, baseline.defaults, folder)))
+        results = build_results(options.method, options.metric, outcomes, unadapted, about)
+        if options.report:
+            _write_reports(workdir, results, outcomes)
         write_json(workdir / "results.json", results)  # Last, so that it marks a finished run.
     return results
 
 
-def load_table(settings: Settings) -> Table:
-    """Runs the `prepare` function that the settings name."""
-    data = settings.data
-    require(bool(data.prepare), "data.prepare is empty; name a Python file with prepare(root).")
-    root = Path(data.root).expanduser() if data.root else None
-    require(root is None or root.is_dir(), f"data.root is {root}, which is not a folder.")
-    table = load_function(data.prepare, "prepare")(root)
-    require(isinstance(table, Table), f"{data.prepare}: prepare() must return a Table.")
-    return table
+def _cache(config: ConfigDict, default: Path) -> Path:
+    return Path(config.cache).expanduser() if config.cache else default
+
+
+def _devices(settings: Settings) -> Devices:
+    devices = Devices.of()
+    devices.require_divides("train.batch_size", settings.recipe.train.batch_size)
+    devices.require_divides("source.batch_size", settings.recipe.source.batch_size)
+    return devices
+
+
+def _saving(trial: Trial, tasks: Iterable[Fitted], folder: Path) -> Iterator[Fitted]:
+    """Saves each task's model as it passes. With subjects, `folder` holds the source model."""
+    config = dict(trial.settings.written)
+    paths = {k: config["data"][k] for k in ("manifest", "root") if config["data"][k]}
+    # So that adapting later finds the source data from any folder.
+    config["data"] = config["data"] | {
+        k: str(Path(p).expanduser().resolve()) for k, p in paths.items()
+    }
+    layouts = {name: trial.table.layout(name) for name in trial.settings.modalities}
+
+    def save(model: Model, place: Path) -> None:
+        saved = SavedModel(model, trial.table.classes, layouts, trial.features.statistics, config)
+        saved.save(place, twin=folder)
+
+    for fitted in tasks:
+        if trial.settings.options.protocol == "grid":
+            save(trial.model_of(fitted.classifier), folder)
+        else:
+            if not folder.exists():
+                source: Any = fitted.source[-1].model if fitted.source else trial.untrained()
+                heads = getattr(source, "class_heads", None)
+                save(
+                    CoTrainingModel(source, heads) if heads else trial.model_of(source.classifier),
+                    folder,
+                )
+            save(trial.model_of(fitted.classifier), folder / file_name(fitted.task.name))
+        yield fitted
+
+
+def _write_reports(workdir: Path, results: Results, outcomes: list[Outcome]) -> None:
+    from mmda_jax.evaluation.report import render_report  # Matplotlib is slow to import.
+
+    write_csv(workdir / "predictions.csv", prediction_rows(outcomes, results["data"]["classes"]))
+    write_csv(workdir / "losses.csv", loss_rows(outcomes))
+    write_text(workdir / "report.html", render_report(results, outcomes))
 
 
 def _about(trial: Trial) -> dict[str, Any]:
-    settings, holdouts = trial.settings, [holdout for _, holdout in trial.split.tasks]
+    settings, table, parts = trial.settings, trial.table, trial.split.parts
+    notes = split_notes(table, trial.split)
+    for note in notes:
+        log.info(note)
+    seen = table.labels[np.intersect1d(parts["target"], parts["test"])] != UNLABELLED
     return {
         "protocol": settings.recipe.protocol,
         "oracle": settings.method.oracle,
+        "published": settings.written.get("published", {}),
         "versions": {"python": platform.python_version(), "mmda-jax": __version__}
         | {name: version(name) for name in _LIBRARIES},
         "devices": [device.device_kind for device in trial.inference.devices.mesh.devices.flat],
         "data": {
-            "fingerprint": trial.table.fingerprint(),
-            "credit": trial.table.credit,
-            "classes": list(trial.table.classes),
+            "fingerprint": table.fingerprint(),
+            "credit": table.credit,
+            "classes": list(table.classes),
             "split": settings.data.split,
-            "split_rule": SPLITS[settings.data.split],
-            "samples": {
-                "source": len(trial.labelled),
-                "target": sum(len(d.rows) for holdout in holdouts for d in holdout.targets),
-                "test": sum(len(holdout.tests[0].rows) for holdout in holdouts),
-            },
+            "split_rule": SPLITS[settings.data.split]
+            if table.splits is None
+            else "As the data marks it.",
+            "samples": {name: len(samples) for name, samples in parts.items()},
+            "test_seen_unlabelled": bool(seen.any()),
+            "notes": notes,
         },
     }

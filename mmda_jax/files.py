@@ -22,10 +22,20 @@ def find_file(path: str | Path) -> Path:
     raise UserError(f"The file {path} does not exist.{hint}")
 
 
-def load_function(path: str | Path, name: str) -> Any:
-    """Runs the Python file at `path` and returns its function `name`."""
+def bundled_file(folder: str, path: str) -> Path | None:
+    """The library's own file in `folder` that `path` names, if there is one."""
+    return {f"{folder}/{file.name}": file for file in (_BUNDLED / folder).glob("*.py")}.get(path)
+
+
+def load_file(path: str | Path, name: str) -> dict[str, Any]:
+    """Runs the Python file at `path`, which must define the function `name`; returns its names."""
     file = find_file(path)
     require(file.suffix == ".py", f"{path} must be a Python file that defines {name}().")
     defined = runpy.run_path(str(file))
     require(name in defined, f"{path} must define {name}().")
-    return defined[name]
+    return defined
+
+
+def load_function(path: str | Path, name: str) -> Any:
+    """Runs the Python file at `path` and returns its function `name`."""
+    return load_file(path, name)[name]

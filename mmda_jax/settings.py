@@ -6,9 +6,10 @@ from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from mmda_jax.core import Modality, UserError, require, require_at_least, require_choice
+from mmda_jax.core import EncoderSpec, UserError, require, require_at_least, require_choice
 from mmda_jax.data.features import ModalitySettings
-from mmda_jax.data.protocols import PROTOCOLS, DataSettings
+from mmda_jax.data.protocols import PROTOCOLS
+from mmda_jax.data.settings import DataSettings
 from mmda_jax.data.shifts import SHIFTS
 from mmda_jax.evaluation.metrics import METRICS
 from mmda_jax.methods.common.method import Method, Recipe
@@ -30,6 +31,9 @@ class Options:
         cache: The folder for source stages and trunk outputs, which runs can share. Empty means
             `cache` inside the work folder.
         checkpoint_seconds: The time between checkpoints. A finished stage is always saved.
+        report: False writes no report.html, predictions.csv, losses.csv or training curves.
+        save_model: False writes no `model` folder.
+        probe: Also measure how well a fresh linear probe names the source subjects.
     """
 
     protocol: str
@@ -39,6 +43,9 @@ class Options:
     compare: bool = True
     cache: str = ""
     checkpoint_seconds: float = 60.0
+    report: bool = True
+    save_model: bool = True
+    probe: bool = False
 
     def __post_init__(self) -> None:
         require_choice("protocol", self.protocol, PROTOCOLS)
@@ -70,10 +77,6 @@ class Settings:
     def method(self) -> Method:
         return METHODS[self.options.method]
 
-    @property
-    def conditions(self) -> tuple[Modality, ...]:
-        return tuple(Modality(name, ("clean", *m.shifts)) for name, m in self.modalities.items())
-
 
 def resolve(config: Mapping[str, Any]) -> Settings:
     """Checks every setting of a config that is given as nested dicts."""
@@ -81,8 +84,9 @@ def resolve(config: Mapping[str, Any]) -> Settings:
     options = build(Options, {key: config[key] for key in top if key in config}, "")
     sections = ["data", "modalities", "head", "train"]
     sections += ["source", "disentangle"] if options.protocol == "subjects" else []
-    _require_known("", config, [*top, *sections, *METHODS])
-    require(bool(config["modalities"]), "modalities is empty; give each modality an encoder.")
+    _require_known("", config, [*top, *sections, "by_kind", "published", *METHODS])
+    for kind, section in config.get("by_kind", {}).items():
+        _modality(section, f"by_kind.{kind}.")
     recipe = Recipe(
         options.protocol,
         build(Schedule, config["train"], "train."),
@@ -136,9 +140,14 @@ def _modality(section: Mapping[str, Any], prefix: str) -> ModalitySettings:
     _require_known(prefix, section, ("encoder", "shifts"))
     shifts = sorted(section.get("shifts", {}).items())
     return ModalitySettings(
-        _of_kind(ENCODERS, section.get("encoder", {}), f"{prefix}encoder."),
+        build_encoder(section.get("encoder", {}), f"{prefix}encoder."),
         {name: _of_kind(SHIFTS, shift, f"{prefix}shifts.{name}.") for name, shift in shifts},
     )
+
+
+def build_encoder(section: Mapping[str, Any], prefix: str) -> EncoderSpec:
+    """The encoder that a section names by its `kind`."""
+    return _of_kind(ENCODERS, section, prefix)
 
 
 def _of_kind(kinds: Mapping[str, type], section: Mapping[str, Any], prefix: str) -> Any:

@@ -1,33 +1,30 @@
-"""One seed of an experiment: its split and inputs, on which any method trains and is tested."""
+"""One seed of an experiment: its split and inputs, on which any method trains."""
 
 import logging
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from urllib.parse import quote
 
 import numpy as np
 from filelock import FileLock
 from flax import nnx
 
 from mmda_jax import __version__
-from mmda_jax.core import Encoder, Holdout, Stage, Task, UserError, require
+from mmda_jax.core import Encoder, Holdout, Memo, Problems, Stage, Task, UserError, require
 from mmda_jax.data.features import build_features
-from mmda_jax.data.protocols import PROTOCOLS
 from mmda_jax.data.table import Table
-from mmda_jax.evaluation.outcomes import GROUP_OF_SHIFTS, Outcome, Predictions, describe_adaptation
+from mmda_jax.inputs import split_table
 from mmda_jax.methods.common.method import Method
 from mmda_jax.methods.common.plans import Pool
-from mmda_jax.models.classifier import Classifier, Model, new_model
+from mmda_jax.models.classifier import Blueprint, Classifier, Model, new_model
+from mmda_jax.saved_model import SavedModel
 from mmda_jax.settings import Settings
-from mmda_jax.storage import digest, generator
-from mmda_jax.training.checkpoints import History
+from mmda_jax.storage import digest, file_name, generator
 from mmda_jax.training.devices import Devices
 from mmda_jax.training.inference import Inference
 from mmda_jax.training.trainer import StageRun, Trained, train
 
 INFERENCE_BATCHES = 4  # Inference keeps no activations, so its batch can be this much larger.
-EMBEDDED_SAMPLES = 300
 
 log = logging.getLogger(__name__)
 
@@ -42,17 +39,35 @@ class Fitted:
     target: Sequence[Trained]
     classifier: Classifier
 
+    @property
+    def memo(self) -> Memo:
+        return {key: value for stage in self.target for key, value in stage.memo.items()}
+
 
 class Trial:
-    """Splits the table and prepares its inputs, filling the trunk cache if need be."""
+    """Splits the table and prepares its inputs, filling the trunk cache if need be.
+
+    With `pretrained`, a saved source model stands in for the source stages.
+    """
 
     def __init__(
-        self, settings: Settings, table: Table, seed: int, cache: Path, devices: Devices
+        self,
+        settings: Settings,
+        table: Table,
+        seed: int,
+        cache: Path,
+        devices: Devices,
+        pretrained: SavedModel | None = None,
     ) -> None:
         self.settings, self.table, self.seed, self.cache = settings, table, seed, cache
-        data, recipe = settings.data, settings.recipe
-        self.split = PROTOCOLS[recipe.protocol](table, settings.conditions, data, seed)
-        self.features = build_features(table, self.split, settings.modalities, data, seed, cache)
+        self.pretrained, recipe = pretrained, settings.recipe
+        problems = Problems()
+        self.split = split_table(settings, table, seed, problems)
+        problems.refuse()
+        statistics = pretrained.statistics if pretrained else None
+        self.features = build_features(
+            table, self.split, settings.modalities, settings.data, seed, cache, statistics
+        )
         batch_size = INFERENCE_BATCHES * recipe.train.batch_size
         self.inference = Inference(self.features, devices, batch_size)
         self.labelled = Pool.of(self.split.sources.domains)
@@ -65,6 +80,8 @@ class Trial:
 
     def untrained(self) -> Model:
         """The model from which every method starts."""
+        if self.pretrained:
+            return self.pretrained.model
         rngs = nnx.Rngs(int(generator(self.seed, "model").integers(2**31)))
         encoders: dict[str, Encoder] = {}
         for name, x in self.features.take(self.labelled.rows[:1]).items():
@@ -74,11 +91,23 @@ class Trial:
                 )
             except UserError as error:
                 raise UserError(f"modalities.{name}.encoder: {error}") from error
-        return new_model(encoders, len(self.table.classes), self.settings.head, rngs)
+        return new_model(encoders, self._blueprint(encoders), rngs)
+
+    def model_of(self, classifier: Classifier) -> Model:
+        """A model that holds nothing but `classifier`."""
+        return Model(classifier, self._blueprint(classifier.modalities))
+
+    def _blueprint(self, modalities: Iterable[str]) -> Blueprint:
+        shapes = tuple(self.features.columns[name].shape for name in modalities)
+        return Blueprint(self.settings.head, len(self.table.classes), shapes)
 
     def fit(self, method: Method, settings: Hashable, folder: Path) -> Iterator[Fitted]:
         """Trains the source stages once, then each task from them with checkpoints in `folder`."""
         recipe = self.settings.recipe
+        require(
+            not method.oracle or bool((self.table.labels[self.split.parts["target"]] >= 0).all()),
+            "The oracle needs a label for every target sample.",
+        )
         tasks = [
             (replace(task, targets=holdout.targets) if method.oracle else task, holdout)
             for task, holdout in self.split.tasks
@@ -86,54 +115,17 @@ class Trial:
         # Built first, so that a method's complaint comes before any training.
         target_stages = [method.target_stages(settings, recipe, task) for task, _ in tasks]
         start = self.untrained()
-        source = self._fit_source(method.source_stages(settings, recipe, self.split.sources), start)
+        shared = (
+            () if self.pretrained else method.source_stages(settings, recipe, self.split.sources)
+        )
+        source = self._fit_source(shared, start)
         for (task, holdout), stages in zip(tasks, target_stages, strict=True):
             model, target = source[-1].model if source else start, []
             for stage in stages:
-                place = folder / f"task-{quote(task.name, safe='')}" / stage.name
+                place = folder / f"task-{file_name(task.name)}" / stage.name
                 target.append(self._train(stage, model, place, task.name))
                 model = target[-1].model
             yield Fitted(task, holdout, source, target, method.classifier(settings, model))
-
-    def evaluate(self, method: Method, settings: Hashable, folder: Path) -> Outcome:
-        """Fits the method and predicts every test domain."""
-        predictions, adaptation = [], {}
-        histories: dict[tuple[str, str], History] = {}
-        for fitted in self.fit(method, settings, folder):
-            predictions += self.predict(fitted.classifier, fitted.holdout)
-            histories |= {("", stage.name): stage.history for stage in fitted.source}
-            histories |= {(fitted.task.name, stage.name): stage.history for stage in fitted.target}
-            memo = {key: value for stage in fitted.target for key, value in stage.memo.items()}
-            domains = (self.split.sources.domains, fitted.holdout.targets)
-            if described := describe_adaptation(memo, *domains, self.table.classes):
-                adaptation[fitted.task.name] = described
-        majority = int(np.bincount(np.asarray(self.labelled.labels)).argmax())
-        return Outcome(self.seed, predictions, histories, adaptation, majority)
-
-    def predict(self, classifier: Classifier, holdout: Holdout) -> list[Predictions]:
-        """The classifier's predictions in each test domain."""
-        rows = np.concatenate([domain.rows for domain in holdout.tests])
-        embedded = self.inference.embed(classifier, rows)
-        probabilities = self.inference.classify(classifier, embedded, len(rows))
-        require(bool(np.isfinite(probabilities).all()), "The model predicts NaN; check the data.")
-        predictions, start = [], 0
-        for domain in holdout.tests:
-            count = len(domain.rows)
-            shown = np.linspace(0, count - 1, min(count, EMBEDDED_SAMPLES)).astype(int)
-            grid = self.settings.recipe.protocol == "grid"
-            predictions.append(
-                Predictions(
-                    domain.name,
-                    GROUP_OF_SHIFTS[min(domain.shifts, 2)] if grid else "subject",
-                    self.table.ids[self.split.samples[domain.rows]],
-                    np.asarray(domain.labels),
-                    probabilities[start : start + count],
-                    shown,
-                    embedded(start + shown),
-                )
-            )
-            start += count
-        return predictions
 
     def _fit_source(self, stages: Sequence[Stage], model: Model) -> list[Trained]:
         """Each stage is stored under a hash of all that went into it, and so is trained once."""
@@ -142,6 +134,9 @@ class Trial:
             self.seed,
             self.table.fingerprint(self.split.samples[self.labelled.rows]),
             self.labelled.domain,
+            # These two shape the inputs, though other rows than the labelled ones can decide them.
+            model.blueprint.shapes,
+            self.features.present is None,
             self.features.trunks,
             {name: modality.encoder for name, modality in self.settings.modalities.items()},
             self.settings.head,

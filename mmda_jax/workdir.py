@@ -10,14 +10,16 @@ from filelock import FileLock, Timeout
 
 from mmda_jax.config import flatten
 from mmda_jax.core import UserError, require
-from mmda_jax.storage import write_text
+from mmda_jax.storage import write_json, write_text
 
 FORMAT_VERSION = 1
-# These change no trained weight. What the two paths lead to is checked by content.
+# These change no trained weight. What the paths lead to is checked by content.
 HARMLESS = {
     *("seeds", "metric", "compare", "cache", "checkpoint_seconds"),
+    *("report", "save_model", "probe", "data.manifest", "data.noise_root"),
     *("data.root", "data.prepare", "data.cache_trunks", "format_version"),
 }
+OUTPUTS = ("model", "results.json", "predictions.csv", "losses.csv", "report.html")
 _REMEDY = "Give another --workdir, or delete that folder to start again."
 
 
@@ -35,10 +37,6 @@ def locked(workdir: Path) -> Iterator[None]:
         yield
 
 
-def write_json(path: Path, content: Mapping[str, Any]) -> None:
-    write_text(path, json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False) + "\n")
-
-
 def record_config(workdir: Path, config: Mapping[str, Any]) -> None:
     """Writes config.json, unless the folder holds work that was done under other settings."""
     path = workdir / "config.json"
@@ -50,12 +48,15 @@ def record_config(workdir: Path, config: Mapping[str, Any]) -> None:
         changes = [
             f"  {key}: was {before.get(key)!r}, is now {now.get(key)!r}"
             for key in sorted((before.keys() | now.keys()) - HARMLESS)
-            if before.get(key) != now.get(key)
+            if before.get(key) != now.get(key) and not key.startswith("published.")
         ]
         require(
             not changes or not _holds_work(workdir),
             "\n".join([f"{workdir} holds a run with other settings:", *changes, _REMEDY]),
         )
+    else:
+        for output in (workdir / name for name in OUTPUTS):
+            require(not output.exists(), f"{output} is not from mmda-jax. Give another --workdir.")
     write_json(path, new)
 
 

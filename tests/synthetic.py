@@ -6,6 +6,7 @@ import jax
 import numpy as np
 
 from mmda_jax import Table, default_config, modality, shift
+from mmda_jax.assessment import predict
 from mmda_jax.config import override
 from mmda_jax.settings import resolve
 from mmda_jax.training.devices import Devices
@@ -65,6 +66,10 @@ def trial(config, cache, data=None, devices=1, seed=0):
 def fit(trial, folder):
     """The trial's own method, fitted to each task."""
     return list(trial.fit(trial.settings.method, trial.settings.method_settings, folder))
+
+
+def tests(trial, fitted):
+    return predict(trial, fitted.classifier, fitted.holdout)
 
 
 def arrays(model):

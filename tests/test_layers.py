@@ -11,9 +11,11 @@ LEVELS = [
     {"losses", "models", "data"},
     {"methods", "training", "evaluation"},
     {"settings"},
-    {"config", "trial"},
-    {"workdir"},
+    {"config", "inputs", "saved_model", "miniatures"},
+    {"trial", "predictor", "workdir"},
+    {"assessment", "export"},
     {"experiment"},
+    {"study", "personalise"},
     {"cli", "__init__"},
 ]
 LEVEL = {name: level for level, names in enumerate(LEVELS) for name in names}

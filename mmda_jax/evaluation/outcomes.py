@@ -1,12 +1,12 @@
 """What one method produced for one seed."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from mmda_jax.core import Domain, Memo
+from mmda_jax.core import UNLABELLED, Domain, Memo
 from mmda_jax.evaluation.metrics import confusion_matrix
 
 # "source", "f" and "u" in a grid; "subject" for a target subject.
@@ -35,7 +35,10 @@ class Predictions:
 
     @property
     def confusion(self) -> np.ndarray:
-        return confusion_matrix(self.labels, self.predicted, self.probabilities.shape[1])
+        """Of the labelled samples."""
+        known = self.labels != UNLABELLED
+        classes = self.probabilities.shape[1]
+        return confusion_matrix(self.labels[known], self.predicted[known], classes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +49,8 @@ class Outcome:
         histories: Every term at every step, by task and stage. A source stage has the task "".
         adaptation: The result of `describe_adaptation`, by task.
         majority: The most frequent class of the labelled rows.
+        health: The result of `health.describe` for each target domain.
+        measures: Further figures by name, such as scores that need no target label.
     """
 
     seed: int
@@ -53,6 +58,8 @@ class Outcome:
     histories: Mapping[tuple[str, str], Mapping[str, Sequence[float]]]
     adaptation: Mapping[str, Mapping[str, Any]]
     majority: int
+    health: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    measures: Mapping[str, float] = field(default_factory=dict)
 
 
 def describe_adaptation(
@@ -81,6 +88,6 @@ def describe_adaptation(
         }
         described["pseudo_label_accuracy"] = [
             float(100 * hits / count) if count else None
-            for hits, count in zip(right, confident.sum(1), strict=True)
+            for hits, count in zip(right, (confident & (truth != UNLABELLED)).sum(1), strict=True)
         ]
     return described

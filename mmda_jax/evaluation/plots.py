@@ -9,6 +9,7 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
+from mmda_jax.core import UNLABELLED
 from mmda_jax.evaluation.outcomes import Predictions
 
 _STYLE: Any = {
@@ -79,7 +80,8 @@ def embeddings(tests: Sequence[Predictions], classes: Sequence[str], shared_axes
             basis = (tests[0] if shared_axes else test).embeddings
             directions = np.linalg.svd(basis - basis.mean(0), full_matrices=False)[2][:2]
             points = test.embeddings @ np.resize(directions, (2, basis.shape[1])).T
-            ax.scatter(*points.T, c=palette(test.labels[test.embedded] % 20), s=9, linewidths=0)
+            shown = np.where(test.labels == UNLABELLED, test.predicted, test.labels)[test.embedded]
+            ax.scatter(*points.T, c=palette(shown % 20), s=9, linewidths=0)
             ax.set(xticks=[], yticks=[])
         marks = [axes[0].plot([], [], "o", color=palette(c))[0] for c in range(len(classes))[:20]]
         axes[0].figure.legend(marks, classes[:20], loc="outside lower center", ncols=5)

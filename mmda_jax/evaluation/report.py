@@ -35,6 +35,7 @@ def render_report(results: Results, outcomes: Sequence[Outcome]) -> str:
         remarks=summary.remarks(results),
         titles=[title for title, _ in summary.compared(results)],
         domains=_domains(results),
+        health=first.health,
         selections={task: d["sources"] for task, d in first.adaptation.items() if "sources" in d},
         pseudo_labels=plots.pseudo_label_progress(labelled) if labelled else None,
         curves=_curves(outcomes),
@@ -46,6 +47,8 @@ def render_report(results: Results, outcomes: Sequence[Outcome]) -> str:
 def _domains(results: Results) -> list[dict[str, Any]]:
     rows = []
     for name, group in sorted(results["groups"].items(), key=lambda x: [*_GROUP_NAMES].index(x[1])):
+        if name not in results["domains"]:
+            continue
         scores = [scores["domains"][name] for _, scores in summary.compared(results)]
         rows.append(
             {
@@ -73,7 +76,11 @@ def _confusions(outcomes: Sequence[Outcome]) -> dict[str, np.ndarray]:
     for test in (test for outcome in outcomes for test in outcome.predictions):
         title = _GROUP_NAMES[test.group]
         counts[title] = counts.get(title, 0) + test.confusion
-    return {title: 100 * c / np.maximum(c.sum(1, keepdims=True), 1) for title, c in counts.items()}
+    return {
+        title: 100 * c / np.maximum(c.sum(1, keepdims=True), 1)
+        for title, c in counts.items()
+        if c.any()
+    }
 
 
 def _examples(tests: Sequence[Predictions]) -> list[Predictions]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mmda_jax.evaluation.metrics import METRICS, confusion_matrix
+from mmda_jax.evaluation.metrics import METRICS
 from mmda_jax.evaluation.outcomes import Outcome, Predictions
 
 FORMAT_VERSION = 1
@@ -34,8 +34,8 @@ def build_results(
         return measure(test.confusion)
 
     def constant(outcome: Outcome, test: Predictions) -> float:
-        guess = np.full(len(test.labels), outcome.majority)
-        return measure(confusion_matrix(test.labels, guess, test.probabilities.shape[1]))
+        truth = test.confusion.sum(1)
+        return measure(np.outer(truth, np.arange(len(truth)) == outcome.majority))
 
     results = {
         "format_version": FORMAT_VERSION,
@@ -51,14 +51,23 @@ def build_results(
         after: Any = results["domains"]
         results["worse"] = [d for d in after if np.mean(after[d]) < np.mean(before["domains"][d])]
     results["adaptation"] = {str(o.seed): o.adaptation for o in outcomes if o.adaptation}
+    results["health"] = {str(o.seed): o.health for o in outcomes}
+    results["measures"] = {
+        m: [o.measures[m] for o in outcomes]
+        for m in outcomes[0].measures
+        if all(m in o.measures for o in outcomes)
+    }
     return results | dict(about)
 
 
 def _scores(
     outcomes: Sequence[Outcome], score: Callable[[Outcome, Predictions], float]
 ) -> dict[str, Any]:
-    tests = outcomes[0].predictions
-    scores = np.array([[score(o, test) for test in o.predictions] for o in outcomes])
+    """Domains that have no label in some seed are left out."""
+    by_name = [{t.domain: t for t in o.predictions if t.confusion.any()} for o in outcomes]
+    tests = [test for name, test in by_name[0].items() if all(name in other for other in by_name)]
+    pairs = zip(outcomes, by_name, strict=True)
+    scores = np.array([[score(o, own[test.domain]) for test in tests] for o, own in pairs])
     members = {name: [test.group in groups for test in tests] for name, groups in MEANS.items()}
     by_seed = {name: scores[:, some].mean(1) for name, some in members.items() if any(some)}
     return {

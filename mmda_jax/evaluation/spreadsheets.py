@@ -22,6 +22,7 @@ def _inert(cell: object) -> object:
 def prediction_rows(outcomes: Sequence[Outcome], classes: Sequence[str]) -> Iterator[list[object]]:
     """A header, then one row per seed, domain and test sample."""
     yield ["id", "domain", "seed", "predicted", "confidence", "label"]
+    classes = [*classes, ""]  # An unlabelled sample's index is -1.
     for outcome in outcomes:
         for test in outcome.predictions:
             confidence = test.probabilities.max(1).astype(float).round(6)
@@ -32,7 +33,7 @@ def prediction_rows(outcomes: Sequence[Outcome], classes: Sequence[str]) -> Iter
 
 def loss_rows(outcomes: Sequence[Outcome]) -> Iterator[list[object]]:
     """A header, then one row per step with every term that its stage logs."""
-    terms = list({term: None for log in outcomes[0].histories.values() for term in log})
+    terms = list({term: None for o in outcomes for log in o.histories.values() for term in log})
     yield ["seed", "adapting_to", "stage", "step", *terms]
     for outcome in outcomes:
         for (task, stage), log in outcome.histories.items():

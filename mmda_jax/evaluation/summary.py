@@ -25,16 +25,20 @@ def compared(results: Results) -> list[tuple[str, Results]]:
 
 def caption(results: Results) -> str:
     seeds = results["seeds"]
+    if not results["summary"]:
+        return "No test sample has a label, so nothing is scored. predictions.csv has the answers"
     over = f"seed {seeds[0]}" if len(seeds) == 1 else f"mean ± deviation over {len(seeds)} seeds"
     return f"{METRIC_NAMES[results['metric']]} in percent, averaged over domains; {over}"
 
 
 def summary_rows(results: Results) -> list[list[str]]:
-    """A header, then one row per compared method."""
+    """A header, then one row per compared method and published result; none without scores."""
     rows = [["method", *(MEAN_NAMES[name] for name in results["summary"])]]
     for title, scores in compared(results):
         rows.append([title, *map(mean_and_spread, scores["summary_by_seed"].values())])
-    return rows
+    for title, means in results.get("published", {}).items():
+        rows.append([title, *(f"{means[m]:.1f}" if m in means else "" for m in results["summary"])])
+    return rows if results["summary"] else []
 
 
 def remarks(results: Results) -> list[str]:
@@ -42,9 +46,17 @@ def remarks(results: Results) -> list[str]:
     notes = []
     if results["oracle"]:
         notes.append("Oracle: this method trained on target labels.")
-    if results["protocol"] == "subjects" and results["data"]["split"] == "sample":
+    if results["protocol"] == "subjects" and results["data"]["split"] == "frame":
         notes.append(
-            "Split by sample: the same recordings adapt and test, so scores are optimistic."
+            "Split by frame: the same recordings adapt and test, so scores are optimistic."
+        )
+    if results["data"].get("test_seen_unlabelled"):
+        notes.append("Some scored samples were also seen in training, without their labels.")
+    collapsed = {d: None for of in results["health"].values() for d in of if of[d]["collapsed"]}
+    if collapsed:
+        notes.append(
+            f"Possible collapse: nearly all of {', '.join(collapsed)} is predicted as one class. "
+            "Unless that is true, do not trust this model there."
         )
     if results.get("worse"):
         notes.append(f"Worse than no adaptation: {', '.join(results['worse'])}.")
@@ -61,9 +73,14 @@ def remarks(results: Results) -> list[str]:
 
 def summary_text(results: Results) -> str:
     """The table that a run prints."""
-    rows = summary_rows(results)
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    lines = [
-        "   ".join([title.ljust(first), *map(str.rjust, cells, widths)]) for title, *cells in rows
+    return "\n".join([caption(results), *aligned(summary_rows(results)), *remarks(results)])
+
+
+def aligned(rows: Sequence[Sequence[object]]) -> list[str]:
+    """A table's lines, with the first column to the left and the others to the right."""
+    texts = [[str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
+    return [
+        "   ".join([title.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
+        for title, *cells in texts
     ]
-    return "\n".join([caption(results), *lines, *remarks(results)])

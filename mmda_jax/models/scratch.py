@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
-from mmda_jax.core import Encoder, Input, require, require_at_least
+from mmda_jax.core import Encoder, Input, Trunk, require, require_at_least
 from mmda_jax.models.layers import Conv1d, Dense, Embedding
 from mmda_jax.models.sequence import Lstm
 from mmda_jax.ops.masked import length_mask, masked_mean, zero_masked
@@ -73,14 +73,19 @@ def _max_of_pairs(x: Input) -> Input:
 
 
 @dataclass(frozen=True)
-class _Scratch:
+class ScratchSpec:
+    """Settings of all encoders that train from scratch."""
+
     width: int = 256
     standardise: bool = True
 
     def __post_init__(self) -> None:
         require_at_least(2, self, "width")
 
-    def trunk(self) -> None:
+    def check(self) -> None:
+        """It needs no file."""
+
+    def trunk(self) -> Trunk | None:
         return None
 
 
@@ -93,7 +98,7 @@ def _channels(shape: tuple[int, ...], axes: tuple[str, ...]) -> int:
 
 
 @dataclass(frozen=True)
-class ConvSpec(_Scratch):
+class ConvSpec(ScratchSpec):
     """Settings of `ConvEncoder`: one convolution per entry of `channels`."""
 
     channels: tuple[int, ...] = (32, 64, 64)
@@ -103,7 +108,7 @@ class ConvSpec(_Scratch):
 
 
 @dataclass(frozen=True)
-class CnnLstmSpec(_Scratch):
+class CnnLstmSpec(ScratchSpec):
     """Settings of `CnnLstmEncoder`. The LSTM runs over time / (4 * stride) steps."""
 
     stride: int = 2
@@ -118,7 +123,7 @@ class CnnLstmSpec(_Scratch):
 
 
 @dataclass(frozen=True)
-class VectorSpec(_Scratch):
+class VectorSpec(ScratchSpec):
     """Settings of `VectorEncoder`."""
 
     hidden: int = 256

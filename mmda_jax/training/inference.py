@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -16,6 +17,27 @@ from mmda_jax.models.layers import Head
 from mmda_jax.training.devices import Devices
 from mmda_jax.training.state import Structure, Variables, split
 
+ABSENT = -1  # Each modality's table of embeddings ends in a masked one.
+
+
+@dataclass(frozen=True)
+class Embedded:
+    """Per modality, a table of distinct embeddings and each row's index in it."""
+
+    parts: tuple[tuple[np.ndarray, np.ndarray], ...]
+
+    def __len__(self) -> int:
+        return len(self.parts[0][1])
+
+    def at(self, positions: np.ndarray) -> np.ndarray:
+        """The fused head's input for some rows."""
+        return np.concatenate([z[index[positions]] for z, index in self.parts], 1)
+
+    def alone(self, m: int) -> "Embedded":
+        """The same rows with every modality but `m` masked."""
+        masked = [(z, np.full_like(index, ABSENT)) for z, index in self.parts]
+        return Embedded((*masked[:m], self.parts[m], *masked[m + 1 :]))
+
 
 class Inference:
     """Applies models to the rows of `features`, `batch_size` at a time."""
@@ -27,23 +49,20 @@ class Inference:
         """`fn(model, inputs)` as NumPy arrays with one entry per row."""
         return self._map(model, fn, self.features.take, rows)
 
-    def embed(self, classifier: Classifier, rows: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-        """A look-up from positions in `rows` to fused embeddings.
-
-        Each modality encodes a sample once per condition, however many domains show it.
-        """
-        tables = []
+    def embed(self, classifier: Classifier, rows: np.ndarray) -> Embedded:
+        """The rows' embeddings. A modality encodes a sample once per condition, in any domain."""
+        features, parts = self.features, []
         for name, encoder in zip(classifier.modalities, classifier.encoders, strict=True):
-            entries, index = np.unique(self.features.entries[name][rows], return_inverse=True)
-            take = self.features.columns[name].take
-            tables.append((self._map(encoder, _encode, take, entries), index))
-        return lambda positions: np.concatenate([z[index[positions]] for z, index in tables], 1)
+            entries, index = np.unique(features.entries[name][rows], return_inverse=True)
+            z = self._map(encoder, _encode, features.columns[name].take, entries)
+            if features.present is not None:
+                index[~features.present[rows, [*features.columns].index(name)]] = ABSENT
+            parts.append((np.concatenate([z, np.zeros_like(z[:1])]), index))
+        return Embedded(tuple(parts))
 
-    def classify(
-        self, classifier: Classifier, embedded: Callable[[np.ndarray], np.ndarray], count: int
-    ) -> np.ndarray:
-        """Class probabilities for the `count` positions of a look-up from `embed`."""
-        return self._map(classifier.fused, _probabilities, embedded, np.arange(count))
+    def classify(self, classifier: Classifier, embedded: Embedded) -> np.ndarray:
+        """The class probabilities of each embedded row."""
+        return self._map(classifier.fused, _probabilities, embedded.at, np.arange(len(embedded)))
 
     def _map(
         self,

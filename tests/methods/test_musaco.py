@@ -105,7 +105,9 @@ def test_the_plan_draws_kept_subjects_and_usable_classes_evenly():
     labels = np.array([0] * 6 + [1] * 3 + [2] * 3 + [3] * 2)
     memo = relabel(pseudo_label_memo(1, 14), 0, labels, np.arange(14) > 0)
     memo["selected"] = np.array([False, True])
-    plan = musaco.plan(musaco.Musaco(), *pools(), (20, 8), 4, memo, np.random.default_rng(0))
+    plan = musaco.plan(
+        musaco.Musaco(min_confident=3), *pools(), (20, 8), 4, memo, np.random.default_rng(0)
+    )
     assert all(draw.mask.all() for draw in plan.values())
     assert set(plan["source"].rows.flat) == set(range(6, 12))
     assert set(plan["matched"].rows.flat) == set(range(6, 10))

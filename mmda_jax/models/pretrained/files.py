@@ -45,12 +45,29 @@ def _download(name: str, revision: str) -> Path:
     try:
         return Path(snapshot_download(name, revision=revision, allow_patterns=list(MODEL_FILES)))
     except (OSError, ValueError) as error:
-        raise UserError(
-            f"{name!r} is not a folder and could not be downloaded from the Hugging Face hub at "
-            f"revision {revision!r} ({type(error).__name__}). Check the name, or run "
-            "`hf download NAME --local-dir FOLDER` on a machine with access and set `weights` to "
-            "that folder."
-        ) from error
+        raise _unavailable(name, revision, error) from error
+
+
+def require_on_hub(name: str, revision: str) -> None:
+    """Raises a `UserError` within seconds unless the model is downloaded already or can be."""
+    import huggingface_hub as hub
+
+    try:
+        if not isinstance(hub.try_to_load_from_cache(name, WEIGHTS, revision=revision), str):
+            hub.get_hf_file_metadata(
+                hub.hf_hub_url(name, "config.json", revision=revision), timeout=2
+            )
+    except Exception as error:  # The hub's client raises its HTTP library's errors as they are.
+        raise _unavailable(name, revision, error) from error
+
+
+def _unavailable(name: str, revision: str, error: Exception) -> UserError:
+    return UserError(
+        f"{name!r} is not a folder and could not be downloaded from the Hugging Face hub at "
+        f"revision {revision!r} ({type(error).__name__}). Check the name, or run "
+        "`hf download NAME --local-dir FOLDER` on a machine with access and set `weights` to "
+        "that folder."
+    )
 
 
 def converted_file(weights: str, origin: str) -> Path:
@@ -84,11 +101,16 @@ def read_config(folder: Path, model_type: str, activation: str) -> Any:
     return AutoConfig.from_pretrained(folder)
 
 
+def model_files(source: Path) -> list[Path]:
+    """A weight file, or the files of a folder that make up the model."""
+    paths = [source] if source.is_file() else [source / name for name in MODEL_FILES]
+    return [path for path in paths if path.is_file()]
+
+
 def content_hash(source: Path) -> str:
     """A hash of a weight file, or of a folder's model files, wherever they lie."""
-    paths = [source] if source.is_file() else [source / name for name in MODEL_FILES]
     total = hashlib.sha256()
-    for path in filter(Path.is_file, paths):
+    for path in model_files(source):
         with path.open("rb") as file:
             total.update(hashlib.file_digest(file, "sha256").digest())
     return total.hexdigest()

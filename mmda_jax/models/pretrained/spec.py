@@ -8,6 +8,7 @@ import jax
 from flax import nnx
 
 from mmda_jax.core import Encoder, require, require_at_least, require_choice
+from mmda_jax.models.pretrained.files import require_on_hub
 from mmda_jax.models.pretrained.network import Cut, Network
 from mmda_jax.models.pretrained.tail import HEADS, PooledTail, SequenceTail, TunedStages
 from mmda_jax.models.pretrained.trunk import POOLS, FrozenTrunk
@@ -50,6 +51,12 @@ class PretrainedSpec(ABC):
     @abstractmethod
     def source(self) -> Path:
         """The local file or folder that `weights` names, downloaded if need be."""
+
+    def check(self) -> None:
+        if hasattr(self, "revision") and not Path(self.weights).expanduser().is_dir():
+            require_on_hub(self.weights, self.revision)
+        else:
+            self.source()
 
     @abstractmethod
     def network(self) -> Network:
