@@ -100,6 +100,12 @@ class Trunk(Protocol):
     def __call__(self, samples: Sequence[Sample]) -> list[np.ndarray]:
         """One unpadded array per sample, whatever the other samples are."""
 
+    def preprocess(self, sample: Sample) -> np.ndarray:
+        """The part of the work that is done on the host: a sample as an array [steps, ...]."""
+
+    def apply(self, x: Input) -> Input:
+        """The rest, as a traceable function of a padded batch of such arrays."""
+
 
 class Encoder(nnx.Module):
     """An encoder's trainable tail: maps an `Input` to embeddings [rows, width].

@@ -21,14 +21,20 @@ from mmda_jax.ops.masked import length_mask, masked_mean
 class PreprocessingTrunk:
     """A trunk that has no layers."""
 
-    preprocess: Preprocessor
+    preprocessor: Preprocessor
     fingerprint: str
 
     def output_bytes(self, sample: Sample) -> int:
-        return self.preprocess.steps(sample) * self.preprocess.blank[0].nbytes
+        return self.preprocessor.steps(sample) * self.preprocessor.blank[0].nbytes
 
     def __call__(self, samples: Sequence[Sample]) -> list[np.ndarray]:
         return [self.preprocess(sample) for sample in samples]
+
+    def preprocess(self, sample: Sample) -> np.ndarray:
+        return self.preprocessor(sample)
+
+    def apply(self, x: Input) -> Input:
+        return x
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,14 @@ from functools import cached_property
 from pathlib import Path
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from mmda_jax.core import Input, Sample
 from mmda_jax.models.pretrained.files import content_hash
 from mmda_jax.models.pretrained.network import Cut
 from mmda_jax.models.pretrained.stage import Stage
+from mmda_jax.ops.masked import length_mask, masked_mean
 
 POOLS = {"mean": (np.mean,), "mean_std": (np.mean, np.std)}
 
@@ -55,6 +57,26 @@ class FrozenTrunk:
         if self._pool:
             return [np.concatenate([f(x, axis=0) for f in POOLS[self._pool]]) for x in arrays]
         return arrays
+
+    def preprocess(self, sample: Sample) -> np.ndarray:
+        return self._cut.network.preprocess(sample)
+
+    def apply(self, x: Input) -> Input:
+        rows, steps, *step = x.values.shape
+        per_frame = self._cut.network.per_frame
+        y = Input(x.values.reshape(-1, *step)) if per_frame else x
+        with jax.ensure_compile_time_eval():  # The weights may not be loaded yet.
+            stages = self._stages
+        for stage in stages:
+            y = stage(y)
+        if per_frame:
+            y = Input(y.values.reshape(rows, steps, *y.values.shape[1:]), x.lengths)
+        if not self._pool:
+            return y
+        real = length_mask(y.lengths, y.values.shape[1])
+        mean = masked_mean(y.values, real, axis=1)
+        deviation = jnp.sqrt(masked_mean((y.values - mean[:, None]) ** 2, real, axis=1))
+        return Input(jnp.concatenate([mean, deviation][: len(POOLS[self._pool])], 1))
 
     @cached_property
     def _cut(self) -> Cut:
