@@ -54,7 +54,7 @@ class Export:
             self.signature[f"{name}_present"] = (), np.dtype(bool)
 
     def write(self, path: str | Path) -> None:
-        """Writes the serialised `jax.export.Exported`, and its classes and inputs as `path`.json."""
+        """Writes a serialised `jax.export.Exported`, and its classes and inputs as `path`.json."""
         path, (batch,) = Path(path).expanduser(), jax.export.symbolic_shape("batch")
         described = path.with_name(f"{path.name}.json")
         require(

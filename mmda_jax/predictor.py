@@ -53,7 +53,7 @@ class Predictor:
         return np.concatenate([np.zeros((0, len(self.classes)), "f"), *self._batches(samples)])
 
     def predict_manifest(self, manifest: str | Path, output: str | Path) -> None:
-        """Writes each row's id, class, confidence and probabilities, holding one batch at a time."""
+        """Writes each row's id, class, confidence and probabilities, a batch at a time."""
         manifest, output = Path(manifest).expanduser(), Path(output).expanduser()
         table = read_for(self.saved, manifest, ignored=("label", "subject", "recording", "split"))
         if output.exists():

@@ -84,6 +84,17 @@ def video_duration(path: Path) -> float:
         return _clock(container)[1]
 
 
+def frame_times(path: Path) -> list[float]:
+    """When each frame of a video shows, in seconds. Nothing is decoded."""
+    with _opened(path) as container:
+        require(bool(container.streams.video), f"{path} holds no video.")
+        stream, origin = container.streams.video[0], _clock(container)[0]
+        packets = (p for p in container.demux(stream) if p.pts is not None and not p.is_discard)
+        times = sorted(max(float(p.pts * stream.time_base) - origin, 0.0) for p in packets)
+    require(bool(times), f"{path} holds no frame.")
+    return times
+
+
 def frames_at(path: Path, times: Sequence[float] | np.ndarray) -> Iterator[np.ndarray]:
     """The upright RGB frame that shows at each of the rising `times`, decoding the file once.
 

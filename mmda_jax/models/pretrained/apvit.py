@@ -18,13 +18,9 @@ from mmda_jax.models.pretrained.stage import BatchNorm, Stage, Training, conv2d
 from mmda_jax.models.pretrained.transformer import Block, BlockConfig, ClassToken, timm_block_names
 from mmda_jax.ops.precision import widen
 
-_SIDE, _WIDTH, _PATCHES, _KEPT_PATCHES = 112, 768, 196, 160
-# The stage, index and width of each unit of the stem.
-_UNITS = [
-    (stage, unit, width)
-    for stage, (depth, width) in enumerate([(3, 64), (4, 128), (14, 256)])
-    for unit in range(depth)
-]
+_SIDE, _PATCHES, _KEPT_PATCHES = 112, 196, 160
+# The stage and index of each unit of the stem. Every stage doubles the channels.
+_UNITS = [(stage, unit) for stage, depth in enumerate([3, 4, 14]) for unit in range(depth)]
 _UNIT_NAMES = {
     "norm1": "res_layer.0",
     "conv1": "res_layer.1",
@@ -44,7 +40,7 @@ _STEM_NAMES = {
     "class_position": "vit.cls_pos_embed",
 } | {
     f"units.{i}.{path}": f"extractor.body.{stage}.{unit}.{name}"
-    for i, (stage, unit, _) in enumerate(_UNITS)
+    for i, (stage, unit) in enumerate(_UNITS)
     for path, name in _UNIT_NAMES.items()
 }
 
@@ -59,17 +55,23 @@ class Apvit(ImageSpec):
         return converted_file(self.weights, "https://github.com/youqingxiaozhua/APViT")
 
     def network(self) -> Network:
-        dtype = self.compute_dtype
-        block = BlockConfig(_WIDTH, 8, 2304, eps=1e-6, pre_norm=True, dtype=dtype, qkv_bias=False)
+        dtype, file = self.compute_dtype, WeightFile(self.source(), "module.", r"head\.")
+        channels, width = (
+            file.shape("extractor.input_layer.0.weight")[0],
+            file.shape("vit.cls_token")[-1],
+        )
+        block = BlockConfig(
+            width, 8, 3 * width, eps=1e-6, pre_norm=True, dtype=dtype, qkv_bias=False
+        )
         return Network(
             preprocess=Frames(resize_face, self.frames),
-            stem=Part(partial(FaceStem, dtype), _STEM_NAMES),
+            stem=Part(partial(FaceStem, channels, width, dtype), _STEM_NAMES),
             layers=[
                 Part(partial(kind, block), timm_block_names(f"vit.blocks.{i}"))
                 for i, kind in enumerate([Block] * 4 + [PoolingBlock] * 4)
             ],
             end=[Part(partial(ClassToken, block), {"norm": "vit.norm"})],
-            file=WeightFile(self.source(), "module.", r"head\."),
+            file=file,
             batch_steps=2,
             per_frame=True,
         )
@@ -86,28 +88,28 @@ def resize_face(image: np.ndarray) -> np.ndarray:
 class FaceStem(Stage):
     """Three stages of IR-50, then the strongest patches as tokens behind a class token."""
 
-    def __init__(self, dtype: str, *, rngs: nnx.Rngs) -> None:
-        inputs = [64] + [width for *_, width in _UNITS]
-        self.conv = conv2d(3, 64, 3, dtype=dtype, rngs=rngs)
-        self.norm = BatchNorm(64, rngs=rngs)
-        self.slopes = nnx.Param(jnp.zeros(64))
+    def __init__(self, channels: int, width: int, dtype: str, *, rngs: nnx.Rngs) -> None:
+        inputs = [channels] + [channels * 2**stage for stage, _ in _UNITS]
+        self.conv = conv2d(3, channels, 3, dtype=dtype, rngs=rngs)
+        self.norm = BatchNorm(channels, rngs=rngs)
+        self.slopes = nnx.Param(jnp.zeros(channels))
         self.units = nnx.List(
             [
-                FaceUnit(inputs[i], width, 2 if unit == 0 else 1, dtype, rngs=rngs)
-                for i, (_, unit, width) in enumerate(_UNITS)
+                FaceUnit(inputs[i], inputs[i + 1], 2 if unit == 0 else 1, dtype, rngs=rngs)
+                for i, (_, unit) in enumerate(_UNITS)
             ]
         )
-        self.projection = nnx.Conv(inputs[-1], _WIDTH, (1, 1), dtype=dtype, rngs=rngs)
-        self.positions = nnx.Param(jnp.zeros((1, _PATCHES, _WIDTH)))
-        self.class_token = nnx.Param(jnp.zeros((1, 1, _WIDTH)))
-        self.class_position = nnx.Param(jnp.zeros((1, 1, _WIDTH)))
+        self.projection = nnx.Conv(inputs[-1], width, (1, 1), dtype=dtype, rngs=rngs)
+        self.positions = nnx.Param(jnp.zeros((1, _PATCHES, width)))
+        self.class_token = nnx.Param(jnp.zeros((1, 1, width)))
+        self.class_position = nnx.Param(jnp.zeros((1, 1, width)))
 
     def __call__(self, x: Input, training: Training | None = None) -> Input:
         maps = self.norm.normalise(self.conv(IMAGENET.standardise(x.values)), training)
         maps = nnx.leaky_relu(maps, self.slopes[...])
         for unit in self.units:
             maps = unit(maps, training)
-        patches = widen(self.projection(maps)).reshape(-1, _PATCHES, _WIDTH)
+        patches = widen(self.projection(maps)).reshape(len(maps), _PATCHES, -1)
         kept = _keep_best(patches + self.positions[...], jnp.abs(patches).sum(-1), _KEPT_PATCHES)
         first = jnp.tile(self.class_token[...] + self.class_position[...], (len(kept), 1, 1))
         return Input(jnp.concatenate([first, kept], axis=1))

@@ -25,7 +25,7 @@ from mmda_jax.models.pretrained.stage import Stage, Steps, Training
 from mmda_jax.models.pretrained.transformer import Block, BlockConfig, FinalNorm, timm_block_names
 
 _ORIGIN = "https://github.com/YuanGongND/cav-mae"
-_WIDTH, _PATCH = 768, 16
+_PATCH = 16
 _RATE, _WINDOW, _HOP, _FRAMES, _BANDS = 16000, 400, 160, 1024, 128
 
 
@@ -72,7 +72,9 @@ def _network(
         rf"|(modality|pos_embed|patch_embed|blocks|norm)_{other}\b"
         rf"|blocks_{modality}\.\d+\.norm[12]_[av]\."
     )
-    block = BlockConfig(_WIDTH, 12, 3072, eps=1e-5, pre_norm=True, dtype=spec.compute_dtype)
+    file = WeightFile(spec.source(), "module.", ignored)
+    width = file.shape(f"modality_{modality}")[-1]
+    block = BlockConfig(width, 12, 4 * width, eps=1e-5, pre_norm=True, dtype=spec.compute_dtype)
     tables = [timm_block_names(f"blocks_{modality}.{i}") for i in range(11)]
     tables.append(timm_block_names("blocks_u.0", norm_suffix=f"_{modality}"))
     stem_names = {
@@ -82,10 +84,10 @@ def _network(
     }
     return Network(
         preprocess=preprocess,
-        stem=Part(partial(stem, block.dtype), stem_names),
+        stem=Part(partial(stem, width, block.dtype), stem_names),
         layers=[Part(partial(Block, block), names) for names in tables],
         end=[Part(partial(end, block), {"norm": f"norm_{modality}"})],
-        file=WeightFile(spec.source(), "module.", ignored),
+        file=file,
         batch_steps=batch_steps,
     )
 
@@ -133,21 +135,23 @@ class FilterBank:
 
 
 class _PatchStem(Stage):
-    def __init__(self, channels: int, tokens: int, dtype: str, *, rngs: nnx.Rngs) -> None:
+    def __init__(
+        self, channels: int, tokens: int, width: int, dtype: str, *, rngs: nnx.Rngs
+    ) -> None:
         self.patches = nnx.Conv(
-            channels, _WIDTH, (_PATCH, _PATCH), _PATCH, padding="VALID", dtype=dtype, rngs=rngs
+            channels, width, (_PATCH, _PATCH), _PATCH, padding="VALID", dtype=dtype, rngs=rngs
         )
-        self.positions = nnx.Param(jnp.zeros((1, tokens, _WIDTH)))
-        self.modality = nnx.Param(jnp.zeros((1, 1, _WIDTH)))
+        self.positions = nnx.Param(jnp.zeros((1, tokens, width)))
+        self.modality = nnx.Param(jnp.zeros((1, 1, width)))
 
     def embed(self, images: jax.Array) -> Input:
-        tokens = self.patches(images).reshape(len(images), -1, _WIDTH)
+        tokens = self.patches(images).reshape(len(images), -1, self.patches.out_features)
         return Input(tokens + self.positions[...] + self.modality[...])
 
 
 class AudioStem(_PatchStem):
-    def __init__(self, dtype: str, *, rngs: nnx.Rngs) -> None:
-        super().__init__(1, _FRAMES * _BANDS // _PATCH**2, dtype, rngs=rngs)
+    def __init__(self, width: int, dtype: str, *, rngs: nnx.Rngs) -> None:
+        super().__init__(1, _FRAMES * _BANDS // _PATCH**2, width, dtype, rngs=rngs)
 
     def __call__(self, x: Input, training: Training | None = None) -> Input:
         return self.embed(x.values.swapaxes(1, 2)[..., None])
@@ -157,8 +161,8 @@ class AudioStem(_PatchStem):
 
 
 class VisualStem(_PatchStem):
-    def __init__(self, dtype: str, *, rngs: nnx.Rngs) -> None:
-        super().__init__(3, (224 // _PATCH) ** 2, dtype, rngs=rngs)
+    def __init__(self, width: int, dtype: str, *, rngs: nnx.Rngs) -> None:
+        super().__init__(3, (224 // _PATCH) ** 2, width, dtype, rngs=rngs)
 
     def __call__(self, x: Input, training: Training | None = None) -> Input:
         return self.embed(IMAGENET.standardise(x.values))

@@ -20,8 +20,7 @@ from mmda_jax.models.pretrained.stage import BatchNorm, Stage, Steps, Training, 
 from mmda_jax.ops.masked import length_mask, masked_mean, zero_masked
 from mmda_jax.ops.precision import widen
 
-_BANDS, _MIN_FRAMES = 64, 32
-_CHANNELS = (1, 64, 128, 256, 512, 1024, 2048)
+_BANDS, _MIN_FRAMES, _BLOCKS = 64, 32, 6
 _BLOCK_NAMES = {"conv1": "conv1", "norm1": "bn1", "conv2": "conv2", "norm2": "bn2"}
 _IGNORED = r"(spectrogram_extractor|logmel_extractor|fc_audioset)\."
 # The shape of a file's mel matrix tells its sampling rate, FFT size and top frequency.
@@ -46,7 +45,7 @@ class Cnn14(AudioSpec):
 
     def network(self) -> Network:
         dtype = self.compute_dtype
-        whole = self.layers in (0, len(_CHANNELS) - 1)  # fc1 fits only the last block
+        whole = self.layers in (0, _BLOCKS)  # fc1 fits only the last block
         file = WeightFile(self.source(), "module.", _IGNORED if whole else rf"{_IGNORED}|fc1\.")
         mel_shape = file.shape(_MEL_MATRIX)
         if mel_shape not in _FRONT_ENDS:
@@ -54,14 +53,19 @@ class Cnn14(AudioSpec):
                 f"{file.path} has {_MEL_MATRIX!r} in shape {list(mel_shape)}. Use the weights of "
                 "Cnn14 or Cnn14_16k."
             )
+        first = file.shape("conv_block1.conv1.weight")[0]
+        widths = [1] + [first * 2**i for i in range(_BLOCKS)]
         return Network(
             preprocess=LogMel(*_FRONT_ENDS[mel_shape], self.max_seconds),
             stem=Part(BandNorm, {"norm": "bn0"}),
             layers=[
-                Part(partial(ConvBlock, *channels, dtype), under(f"conv_block{i}", _BLOCK_NAMES))
-                for i, channels in enumerate(pairwise(_CHANNELS), start=1)
+                Part(
+                    partial(ConvBlock, *channels, dtype, last=i == _BLOCKS),
+                    under(f"conv_block{i}", _BLOCK_NAMES),
+                )
+                for i, channels in enumerate(pairwise(widths), start=1)
             ],
-            end=[Part(partial(ClipPooling, whole, dtype), {"dense": "fc1"})],
+            end=[Part(partial(ClipPooling, widths[-1], whole, dtype), {"dense": "fc1"})],
             file=file,
             batch_steps=512,
         )
@@ -130,8 +134,10 @@ def _stripes(rngs: nnx.Rngs, lengths: jax.Array, size: int, limit: int) -> jax.A
 class ConvBlock(Stage):
     """Two convolutions on [rows, time, mel, channels], then pooling in all blocks but the last."""
 
-    def __init__(self, inputs: int, outputs: int, dtype: str, *, rngs: nnx.Rngs) -> None:
-        self.pool = 1 if outputs == _CHANNELS[-1] else 2
+    def __init__(
+        self, inputs: int, outputs: int, dtype: str, *, last: bool, rngs: nnx.Rngs
+    ) -> None:
+        self.pool = 1 if last else 2
         self.conv1 = conv2d(inputs, outputs, 3, dtype=dtype, rngs=rngs)
         self.norm1 = BatchNorm(outputs, rngs=rngs)
         self.conv2 = conv2d(outputs, outputs, 3, dtype=dtype, rngs=rngs)
@@ -152,8 +158,7 @@ class ConvBlock(Stage):
 class ClipPooling(Stage):
     """The mean over mel, the maximum plus the mean over time, and the embedding layer."""
 
-    def __init__(self, embed: bool, dtype: str, *, rngs: nnx.Rngs) -> None:
-        width = _CHANNELS[-1]
+    def __init__(self, width: int, embed: bool, dtype: str, *, rngs: nnx.Rngs) -> None:
         self.dense = nnx.Linear(width, width, dtype=dtype, rngs=rngs) if embed else None
 
     def __call__(self, x: Input, training: Training | None = None) -> Input:
