@@ -1,7 +1,25 @@
 """The names by which a config asks for a method."""
 
 from mmda_jax.core import require
-from mmda_jax.methods import musaco, oracle, seal, source_only
+from mmda_jax.methods import (
+    a3d2,
+    can,
+    ccl,
+    cdan,
+    cmsda,
+    dada,
+    daln,
+    dann,
+    fdd,
+    ita,
+    mmd,
+    musaco,
+    oracle,
+    pcl,
+    seal,
+    source_only,
+    top_k,
+)
 from mmda_jax.methods.common.method import Method
 
 METHODS: dict[str, Method] = {
@@ -9,6 +27,19 @@ METHODS: dict[str, Method] = {
     "seal": seal.METHOD,
     "musaco": musaco.METHOD,
     "musaco_uda": musaco.UDA,
+    "dann": dann.METHOD,
+    "cdan": cdan.METHOD,
+    "ita": ita.METHOD,
+    "ccl": ccl.METHOD,
+    "daln": daln.METHOD,
+    "dada": dada.METHOD,
+    "pcl": pcl.METHOD,
+    "fdd": fdd.METHOD,
+    "a3d2": a3d2.METHOD,
+    "mmd": mmd.METHOD,
+    "can": can.METHOD,
+    "top_k": top_k.METHOD,
+    "cmsda": cmsda.METHOD,
     "oracle": oracle.METHOD,
 }
 BUILT_IN = frozenset(METHODS)
