@@ -215,7 +215,7 @@ _COMMANDS: dict[str, tuple[Callable[[Options], None], dict[str, Any]]] = {
     "miniature": (
         _miniature,
         {
-            "name": {"help": "iemocap, kinetics50, biovid, stressid or bah"},
+            "name": {"help": "a paper's config, such as seal_iemocap"},
             "folder": {"type": Path},
             "--scale": {"type": int, "default": 1, "metavar": "N", "help": "N times the samples"},
         },

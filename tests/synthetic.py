@@ -31,7 +31,7 @@ def table(subjects=6, per_class=16, seed=0):
         labels=label,
         classes=CLASSES,
         subjects=subject.astype(str),
-        recordings=(label * per_class + position // 2 * 2).astype(str),
+        recordings=((subject * 3 + label) * per_class + position // 2 * 2).astype(str),
         starts=position.astype(float),
         modalities={"left": vectors(3), "right": vectors(6)},
     )

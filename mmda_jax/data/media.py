@@ -58,7 +58,7 @@ def read_sound_track(
         stream = container.streams.audio[0]
         origin, duration = _clock(container)
         start, end = _span(path, duration, start, end)
-        rate, planar = stream.rate, av.AudioResampler("fltp")
+        rate, planar = stream.codec_context.rate, av.AudioResampler("fltp")
         waveform, reached = np.zeros(round((end - start) * rate), np.float32), 0
         for frame in _decode(container, stream, origin + start - _TRUNCATED_SECONDS):
             if frame.time - origin >= end:
