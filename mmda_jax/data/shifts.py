@@ -13,8 +13,8 @@ from mmda_jax.core import Audio, Sample, require, require_at_least
 from mmda_jax.data.media import read_audio
 from mmda_jax.data.readers import require_files
 from mmda_jax.data.settings import DataSettings
-from mmda_jax.data.visual_shifts import ImageCorruption, PixelNoise
 from mmda_jax.data.statistics import channel_statistics
+from mmda_jax.data.visual_shifts import ImageCorruption, PixelNoise
 
 Corruption = Callable[[Any, np.random.Generator], Sample]
 

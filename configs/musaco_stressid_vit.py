@@ -1,0 +1,13 @@
+"""MuSACo on StressID with a ViT for the faces, as in the supplement's Table 18."""
+
+from ml_collections import ConfigDict
+
+from mmda_jax import load_config, modality
+
+
+def get_config() -> ConfigDict:
+    config = load_config("configs/musaco_stressid.py")
+    # Our choice: ViT-B/16 from ImageNet, fully tuned, on the faces enlarged to 224 pixels.
+    config.modalities.video = modality("vit", tuned=-1, width=1024)
+    config.published = {"Fusion (paper)": {"all": 46.3}, "MuSACo (paper)": {"all": 58.8}}
+    return config
