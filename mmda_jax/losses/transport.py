@@ -2,9 +2,11 @@
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
+from mmda_jax.ops.precision import widen
 from mmda_jax.ops.rows import kept_rows
+
+HALVINGS, SWEEPS, TINY = 8, 20, 1e-20
 
 
 def column_costs(
@@ -25,17 +27,24 @@ def column_costs(
 def optimal_plan(costs: jax.Array) -> jax.Array:
     """The cheapest plan whose rows and columns all sum to 1 / n, for costs [n, n]; no gradient.
 
-    It is a permutation divided by n, which SciPy finds exactly on the host. Costs between unit
-    features can differ by only 1e-3, which Sinkhorn's entropy would blur to a uniform plan.
+    Sinkhorn's algorithm approaches it, with an entropy weight that starts at the costs' own
+    spread and halves `HALVINGS` times. A fixed weight would blur costs that differ by 1e-3, and
+    an exact solver in a host callback can deadlock on a machine with one core.
     """
     n = len(costs)
     if costs.shape != (n, n):
         raise ValueError(f"costs must be [n, n], got {costs.shape}")
-    # SciPy raises on NaN, which would hide the trainer's own report of a diverged run.
-    finite = jnp.nan_to_num(jax.lax.stop_gradient(costs), posinf=0, neginf=0)
-    result = jax.ShapeDtypeStruct((n,), jnp.int32)
-    columns = jax.pure_callback(_assign, result, finite, vmap_method="sequential")
-    return jax.nn.one_hot(columns, n, dtype=costs.dtype) / n
+    # A constant per row or column changes no plan's rank.
+    costs = widen(jax.lax.stop_gradient(costs))
+    costs -= costs.min(1, keepdims=True)
+    costs -= costs.min(0)
+    plan = jnp.exp(-costs / jnp.maximum(costs.std(), TINY))
+    # Squaring a Sinkhorn plan and balancing it again halves its entropy weight.
+    plan = jax.lax.fori_loop(0, HALVINGS, lambda _, p: _balance(p**2 + TINY), _balance(plan + TINY))
+    # The columns sum to 1. Trim the rows that exceed it, and spread what was cut over the rest.
+    plan /= jnp.maximum(plan.sum(1, keepdims=True), 1)
+    rows, columns = (jax.nn.relu(1 - plan.sum(axis)) for axis in (1, 0))
+    return (plan + jnp.outer(rows, columns) / (rows.sum() + TINY)) / n
 
 
 def transport_loss(
@@ -49,13 +58,18 @@ def transport_loss(
         active: False gives zero and leaves the plan as it is.
         momentum: The share of the old plan that stays.
     """
-    costs = jnp.where(active, costs, 0)  # Equal costs also take the solver no time.
+    costs = jnp.where(active, costs, 0)
     moved = momentum * plan + (1 - momentum) * optimal_plan(costs)
     plan = jax.lax.stop_gradient(jnp.where(active, moved, plan))
     return jnp.sum(costs * plan), plan
 
 
-def _assign(costs: np.ndarray) -> np.ndarray:
-    from scipy.optimize import linear_sum_assignment  # Slow to import, and few runs need it.
+def _balance(kernel: jax.Array) -> jax.Array:
+    """Scales rows and columns in turn towards sums of 1, the columns last."""
 
-    return linear_sum_assignment(np.asarray(costs))[1].astype(np.int32)
+    def sweep(_: int, scales: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        rows = 1 / jnp.matmul(kernel, scales[1], precision="highest")
+        return rows, 1 / jnp.matmul(rows, kernel, precision="highest")
+
+    rows, columns = jax.lax.fori_loop(0, SWEEPS, sweep, (jnp.ones_like(kernel[0]),) * 2)
+    return rows[:, None] * kernel * columns
