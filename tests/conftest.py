@@ -12,8 +12,10 @@ def pytest_configure(config):
     keep_compiled_code(config.rootpath / ".pytest_cache" / "compiled")
 
 
-@pytest.fixture(autouse=True)
-def one_device_by_default(monkeypatch):
+@pytest.fixture(autouse=True, scope="session")
+def one_device_by_default():
     """Whole runs take all devices; one is much quicker to compile for."""
     of = Devices.of
-    monkeypatch.setattr(Devices, "of", lambda devices=None: of(devices or jax.devices()[:1]))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Devices, "of", lambda devices=None: of(devices or jax.devices()[:1]))
+        yield

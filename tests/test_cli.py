@@ -28,7 +28,7 @@ def get_config():
     config.data.prepare = __file__
     return config
 
-def prepare(root):
+def prepare(root, out):
     return synthetic.table(seed=len(list(root.iterdir())) if root else 0)
 """
 
@@ -103,7 +103,7 @@ def test_scores_can_be_recomputed_from_the_predictions(capsys, protocol, method,
         ),
         (["--config=configs/seal_dsads.py", "--config.data.root=."], "Missing: dsads.npz"),
         (["--config=configs/seal_wach.py"], "seal_watch.py"),
-        ([WATCH, "--config.method=sael"], "'sael'; the grid protocol has source_only, seal"),
+        ([WATCH, "--config.method=sael"], "'sael'; the grid protocol has source_only,"),
         ([WATCH, "--config.method=musaco"], "the grid protocol has"),
         ([WATCH, "--config.train.epoch=3"], "Did you mean train.epochs?"),
         ([WATCH, "--config.train.epochs=many"], "train.epochs takes a value like 20"),
@@ -181,7 +181,7 @@ def test_a_killed_run_ends_like_an_unbroken_one():
 @pytest.mark.parametrize("path", sorted(ROOT.glob("configs/*.py")), ids=lambda path: path.stem)
 def test_every_bundled_config_is_valid(path):
     settings = resolve(load_config(f"configs/{path.name}").to_dict())
-    assert settings.options.method == path.stem.split("_")[0]
+    assert path.stem.startswith((settings.options.method, f"manifest_{settings.options.protocol}"))
 
 
 def test_overrides_keep_subjects_as_text():

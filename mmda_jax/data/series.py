@@ -13,6 +13,7 @@ from mmda_jax.data.samples import Layout, layout_of
 from mmda_jax.data.spreadsheet import SEPARATORS, column_name, numbers, parse, read_text
 
 TIME_NAMES = ("time", "t", "seconds", "time_s", "timestamp", "time_ms", "datetime")
+_NOT_NUMBERS = ("nan", "inf", "na", "n/a", "null", "none")
 _PARSED_BYTES = 256 << 20
 
 
@@ -82,22 +83,18 @@ def _read_csv(path: Path, modified: int) -> Series:
     separator = next((mark for mark in SEPARATORS if mark in last), ",")
     sheet = parse(text, separator, path, last.count(separator) + 1)
     cells, lines = sheet.to_numpy(), sheet.index
-    numeric = [np.isfinite(numbers(row, ";")).any() for row in cells[:50]]
-    words = [any(cell[:1].isalpha() for cell in row) for row in cells[:50]]
-    first = next(
-        (i for i, pair in enumerate(zip(numeric, words, strict=True)) if pair[0] > pair[1]), None
-    )
+    first = next((i for i, row in enumerate(cells[:50]) if _is_data(row)), None)
     if first is None:
         raise UserError(f"{path.name} has no row of plain numbers. Remove its columns of text.")
     header = [column_name(cell) for cell in cells[first - 1]] if first else []
     cells, lines, filled = cells[first:], lines[first:], cells[first:].any(0).astype(bool)
-    if len(set(header) - {""}) == 1 < filled.sum() and header[0]:  # A title, not a header.
+    if any(used and not name for name, used in zip(header[1:], filled[1:], strict=False)):
         require(
-            separator != "," or filled.sum() > 2 or "." in last,
-            f"{path.name} has one column name over two columns. If its commas are decimal "
-            "marks, save it with points.",
+            not any(header[1:]) and (separator != "," or "." in last),
+            f"{path.name} has more columns than names. If its commas are decimal marks, save it "
+            "with points; otherwise name every column, or none.",
         )
-        header = []
+        header = []  # It was a title.
     if header and header[0] == "":  # The row numbers that pandas and R write.
         filled[0] = False
     clock = next((c for c, name in enumerate(header) if name in TIME_NAMES), None)
@@ -114,3 +111,8 @@ def _read_csv(path: Path, modified: int) -> Series:
         )
     names = tuple(name for name, used in zip(header, filled, strict=False) if used)
     return Series(values[0] if len(values) == 1 else values, names, times)
+
+
+def _is_data(row: np.ndarray) -> bool:
+    words = [cell for cell in row if cell[:1].isalpha() and cell.lower() not in _NOT_NUMBERS]
+    return not words and any(cell[:1].isalnum() or cell[:1] in ("-", "+", ".") for cell in row)

@@ -100,7 +100,7 @@ def read_sheet(path: Path, known: Collection[str], problems: Problems) -> Sheet:
             f"holds {separator!r}, such as a decimal comma."
         )
     for line, values in zip(cells.index, cells.to_numpy(), strict=True):
-        if any("\n" in cell and cell.count(separator) >= len(header) > 1 for cell in values):
+        if any("\n" in cell and cell.count(separator) >= len(header) - 1 > 0 for cell in values):
             problems.append(f"{path.name}, row {line}: an open quote swallows the rows below it.")
     return Sheet(cells.loc[~overlong, cells.columns != ""], separator)
 

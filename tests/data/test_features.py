@@ -80,17 +80,10 @@ def test_a_background_is_mixed_at_the_clips_rate_and_length(tmp_path):
 
 
 def test_lengths_round_up_to_a_few_buckets():
-    assert [bucket(n) for n in (1, 16, 17, 24, 25, 33, 97, 129)] == [
-        16,
-        16,
-        24,
-        24,
-        32,
-        48,
-        128,
-        192,
-    ]
-    column = StreamedColumn(lambda entries: [np.ones((n, 2)) for n in entries], ragged=True)
-    values, lengths = column.take(np.array([3, 20]))
+    rounded = [16, 16, 24, 24, 32, 48, 128, 192]
+    assert [bucket(n) for n in (1, 16, 17, 24, 25, 33, 97, 129)] == rounded
+    column = StreamedColumn(lambda some: [np.ones((n, 2)) for n in some], (None, 2), np.arange(21))
+    assert column.take(np.array([3, 20]), slice(1)).values.shape == (1, 24, 2)
+    values, lengths, _ = column.take(np.array([3, 20]))
     assert (values.shape, lengths.tolist()) == ((2, 24, 2), [3, 20])
     assert values.sum((1, 2)).tolist() == [6, 40]

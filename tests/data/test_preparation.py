@@ -8,7 +8,7 @@ from mmda_jax.files import load_function
 
 
 def prepare(name, root=None):
-    return load_function(f"data_prep/{name}.py", "prepare")(root)
+    return load_function(f"data_prep/{name}.py", "prepare")(root, None)
 
 
 def test_the_built_in_watch_data_is_whole():

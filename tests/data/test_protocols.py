@@ -5,10 +5,12 @@ import pytest
 
 from mmda_jax import UserError
 from mmda_jax.core import Modality
-from mmda_jax.data.protocols import SPLITS, DataSettings, grid, subjects
+from mmda_jax.data.protocols import grid, subjects
+from mmda_jax.data.settings import SPLITS, DataSettings
 from tests import synthetic
 
 TABLE = synthetic.table()
+TABLE.modalities.update({f"m{m}": TABLE.modalities["left"] for m in range(3)})
 DATA = DataSettings(test_subjects=("4", "5"), test_share=0.25)
 CLEAN = (Modality("left", ("clean",)), Modality("right", ("clean",)))
 
@@ -61,7 +63,7 @@ def test_a_target_subject_is_divided_by_the_declared_rule(rule):
         adapt, test = samples(split, task.targets), samples(split, holdout.tests)
         assert task.targets[0].labels is None
         assert sorted([*adapt, *test]) == np.flatnonzero(TABLE.subjects == task.name).tolist()
-        assert bool(recordings(adapt) & recordings(test)) == (rule in ("time", "sample"))
+        assert bool(recordings(adapt) & recordings(test)) == (rule in ("time", "frame"))
         if rule == "time":
             assert (TABLE.starts[adapt] % 2 == 0).all()
         else:
@@ -88,6 +90,20 @@ def test_wrong_subjects_are_refused(settings, message):
         subjects(TABLE, CLEAN, replace(DATA, **settings), 0)
 
 
+def test_validation_rows_are_held_apart_from_the_source():
+    split = subjects(TABLE, CLEAN, replace(DATA, validation_share=0.25), 0)
+    held, source = samples(split, [split.validation]), samples(split, split.sources.domains)
+    assert (len(held), sorted([*held, *source])) == (48, list(range(192)))
+    assert not recordings(held) & recordings(source)
+
+
+def test_thinning_skews_the_targets_alone():
+    split = subjects(synthetic.table(per_class=200), CLEAN, replace(DATA, thinnest_class=0.1), 0)
+    counts = [np.bincount(holdout.targets[0].labels) for _, holdout in split.tasks]
+    assert np.min(counts) < 100 < np.max(counts)
+    assert {len(domain.rows) for domain in split.sources.domains} == {600}
+
+
 def test_a_subject_with_one_recording_cannot_be_split_by_recording():
     with pytest.raises(UserError, match="Subject 4 has too little data"):
         subjects(replace(TABLE, recordings=TABLE.subjects), CLEAN, DATA, 0)
@@ -96,7 +112,7 @@ def test_a_subject_with_one_recording_cannot_be_split_by_recording():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"labels": TABLE.labels - 1}, "s0 has label -1"),
+        ({"labels": TABLE.labels - 2}, "s0 has label -2"),
         ({"ids": TABLE.subjects}, "more than once"),
         ({"starts": TABLE.starts[1:]}, "starts has 287 entries"),
     ],

@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 
 from mmda_jax import UserError
-from mmda_jax.data.readers import read_arrays, read_audio, read_rows
+from mmda_jax.data.media import read_audio
+from mmda_jax.data.readers import read_arrays
+from mmda_jax.data.spreadsheet import read_rows
 
 CLEAN = "subject,label,note\n007,NA,café\nb,rest,\n"
 
@@ -27,9 +29,9 @@ def test_a_spreadsheet_reads_the_same_however_it_was_saved(tmp_path, content):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("who,label\na,b\n", "no header row with the columns subject, label"),
-        ("subject,label\na,b\nc\n", "line 3: label is empty"),
-        ("subject,label\n1,5,rest\n", "line 2 has more cells"),
+        ("who,label\na,b\n", "lacks the column subject"),
+        ("subject,label\na,b\nc\n", "row 3: label is empty"),
+        ("subject,label\n1,5,rest\n", "row 2: it has more cells"),
     ],
 )
 def test_an_unclear_spreadsheet_is_refused(tmp_path, content, message):

@@ -11,7 +11,7 @@ import soundfile
 
 from mmda_jax import UserError, modality, shift
 from mmda_jax.config import override
-from mmda_jax.data.readers import AudioFiles
+from mmda_jax.data.clips import Clip, Clips
 from mmda_jax.models.pretrained.trunk import FrozenTrunk
 from tests import synthetic
 from tests.models.pretrained import tiny
@@ -44,7 +44,7 @@ def setup(tmp_path, monkeypatch):
         }
         override(config, overrides or {})
         encoded.clear()
-        data = replace(table, modalities=table.modalities | {"audio": AudioFiles(paths)})
+        data = replace(table, modalities=table.modalities | {"audio": Clips(map(Clip, paths))})
         return synthetic.trial(config, tmp_path / "cache", data)
 
     return SimpleNamespace(trial=trial, encoded=encoded, folder=tmp_path, clip=paths[-1])
@@ -68,7 +68,7 @@ def test_cached_and_uncached_training_agree(setup):
         trial = setup.trial({"data.cache_trunks": cached})
         (fitted,) = synthetic.fit(trial, setup.folder / "work")
         assert (setup.folder / "cache" / "trunks-v1").exists() == cached
-        probabilities = trial.predict(fitted.classifier, fitted.holdout)[-1].probabilities
+        probabilities = synthetic.tests(trial, fitted)[-1].probabilities
         histories.append([*fitted.source[0].history["loss"], *probabilities.flat])
         shutil.rmtree(setup.folder / "cache" / "sources")
     np.testing.assert_allclose(*histories, atol=1e-4)
@@ -119,5 +119,5 @@ def test_an_interrupted_write_leaves_no_entry_and_finished_ones_are_kept(setup, 
 def test_audio_without_a_pretrained_encoder_is_refused(setup):
     table, config = setup.trial().table, synthetic.config("grid")
     config.modalities = {"audio": modality("conv"), "left": config.modalities.left}
-    with pytest.raises(UserError, match="audio holds audio or text"):
+    with pytest.raises(UserError, match="audio holds audio, but"):
         synthetic.trial(config, setup.folder, table)

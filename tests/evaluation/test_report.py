@@ -1,4 +1,5 @@
 import csv
+import math
 from dataclasses import replace
 from html.parser import HTMLParser
 
@@ -6,6 +7,7 @@ import numpy as np
 import pytest
 
 from mmda_jax import run
+from mmda_jax.evaluation import health
 from mmda_jax.evaluation.outcomes import Outcome, Predictions
 from mmda_jax.evaluation.results import build_results
 from mmda_jax.evaluation.summary import summary_text
@@ -34,7 +36,7 @@ def test_names_stay_text_and_the_page_shows_the_adaptation(tmp_path):
     table = replace(
         table, classes=CLASSES, subjects=np.where(table.subjects == "5", TARGET, table.subjects)
     )
-    config = synthetic.config("subjects", data__test_subjects=("4", TARGET), data__split="sample")
+    config = synthetic.config("subjects", data__test_subjects=("4", TARGET), data__split="frame")
     results = run(config, tmp_path, table)
 
     page = Page((tmp_path / "report.html").read_text(encoding="utf-8"))
@@ -47,6 +49,7 @@ def test_names_stay_text_and_the_page_shows_the_adaptation(tmp_path):
     with (tmp_path / "predictions.csv").open(encoding="utf-8") as file:
         assert {row["label"] for row in csv.DictReader(file)} == {CLASSES[0], "'=1+1", CLASSES[2]}
     assert len(list(tmp_path.glob("checkpoints/seed-0/*/musaco"))) == 2
+    assert len(list(tmp_path.glob("model/*/model.json"))) == 2
 
 
 def outcome(**predicted):
@@ -68,3 +71,15 @@ def test_the_summary_flags_a_target_that_got_worse_and_an_oracle():
     assert "Worse than no adaptation: a." in text
     assert "trained on target labels" in text
     assert "±" not in text
+
+
+@pytest.mark.parametrize(("last", "collapsed"), [(0, True), (1, False)])
+def test_predicting_one_class_is_called_a_collapse(last, collapsed):
+    predicted = np.repeat([0, last], 10)
+    alone = [predicted, np.repeat([0, 1, -1, -1], 5)]
+    target = health.describe(np.eye(2)[predicted], alone, None, "ab", np.array([50, 50]))
+    assert (target["agreement"], target["information"]) == (50, pytest.approx(last * math.log(2)))
+    about = {"oracle": False, "protocol": "subjects", "data": {"split": "recording"}}
+    scored = replace(outcome(a=np.copy), health={"a": target})
+    text = summary_text(build_results("musaco", "accuracy", [scored], [], about))
+    assert ("Possible collapse: nearly all of a " in text) == collapsed
