@@ -1,9 +1,11 @@
 """The Python entry points: from a config to checked data, filled caches, or results."""
 
+import json
 import logging
 import platform
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -27,9 +29,11 @@ from mmda_jax.models.classifier import CoTrainingModel, Model
 from mmda_jax.saved_model import SavedModel
 from mmda_jax.settings import Settings, resolve
 from mmda_jax.storage import atomic, file_name, write_json, write_text
+from mmda_jax.training import hosts, stopping
 from mmda_jax.training.devices import Devices
+from mmda_jax.training.failures import explained
 from mmda_jax.trial import Fitted, Trial
-from mmda_jax.workdir import locked, record_config, seed_folder
+from mmda_jax.workdir import locked, record_config, record_data, seed_folder
 
 DEFAULT_CACHE = Path("runs", "cache")
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "grain", "numpy")
@@ -37,6 +41,8 @@ _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "grain", "nu
 log = logging.getLogger(__name__)
 
 
+@stopping.handled()
+@explained()
 def run(config: ConfigDict, workdir: str | Path, table: Table | None = None) -> Results:
     """Trains, evaluates and reports. Called again, it goes on from its checkpoints.
 
@@ -50,11 +56,14 @@ def run(config: ConfigDict, workdir: str | Path, table: Table | None = None) -> 
 
     Raises:
         UserError: If a setting or the data is wrong.
+        KeyboardInterrupt: After Ctrl-C or SIGTERM, once the step that was reached is saved.
     """
     workdir = Path(workdir).expanduser()
     cache = _cache(config, workdir / "cache")
-    _devices(resolve(config.to_dict()))  # A wrong batch is refused before the data is read.
-    return conduct(*gather(config.to_dict(), cache, table), workdir, cache)
+    with hosts.interruptible():
+        _devices(resolve(config.to_dict()))  # A wrong batch is refused before the data is read.
+        settings, table = gather(config.to_dict(), cache, table)
+    return conduct(settings, table, workdir, cache)
 
 
 def check(config: ConfigDict, table: Table | None = None) -> str:
@@ -71,41 +80,50 @@ def check(config: ConfigDict, table: Table | None = None) -> str:
     return "\n\n".join("\n".join(x) for x in [lines, *map(aligned, counts(table, split).values())])
 
 
+@stopping.handled()
+@explained()
 def prepare(config: ConfigDict, table: Table | None = None) -> None:
     """Only decodes, corrupts and fills the caches, for every seed."""
     cache = _cache(config, DEFAULT_CACHE)
-    settings, table = gather(config.to_dict(), cache, table)
-    for seed in settings.options.seeds:
-        Trial(settings, table, seed, cache, Devices.of())
+    with hosts.interruptible():
+        settings, table = gather(config.to_dict(), cache, table)
+        for seed in settings.options.seeds:
+            Trial(settings, table, seed, cache, Devices.of())
 
 
+@stopping.handled()
+@explained()
 def conduct(
     settings: Settings, table: Table, workdir: Path, cache: Path, start: SavedModel | None = None
 ) -> Results:
     """The body of `run`, on checked data. `start` is a source model that is trained already."""
     options, devices, baseline = settings.options, _devices(settings), METHODS["source_only"]
     is_baseline = (settings.method, settings.method_settings) == (baseline, baseline.defaults)
-    with locked(workdir):
-        record_config(workdir, settings.written)
+    hosts.require_alike("settings", json.dumps(settings.written, sort_keys=True))
+    with ExitStack() as held:
+        hosts.lead(lambda: held.enter_context(locked(workdir)))
+        hosts.lead(lambda: record_config(workdir, settings.written))
         outcomes, unadapted = [], []
         for seed in options.seeds:
-            trial = Trial(settings, table, seed, cache, devices, start)
-            folder = seed_folder(workdir, seed, trial.fingerprint)
+            with hosts.interruptible():
+                trial = Trial(settings, table, seed, cache, devices, start)
+            hosts.require_alike("data or pretrained weights", trial.fingerprint)
+            hosts.lead(partial(record_data, workdir, seed, table, trial.features))
+            trial.curves = workdir / "curves" / f"seed-{seed}" if options.report else None
+            folder = seed_folder(workdir, seed)
             tasks = trial.fit(settings.method, settings.method_settings, folder)
-            with ExitStack() as stack:
-                if seed == options.seeds[0]:
-                    about = _about(trial)
-                    if options.save_model:
-                        tasks = _saving(
-                            trial, tasks, stack.enter_context(atomic(workdir / "model"))
-                        )
-                outcomes.append(assess(trial, tasks))
+            if seed == options.seeds[0]:
+                about = _about(trial)
+                if options.save_model:
+                    tasks = _saving(trial, tasks, workdir / "model")
+            outcomes.append(assess(trial, tasks))
             if options.compare and not is_baseline:
                 unadapted.append(assess(trial, trial.fit(baseline, baseline.defaults, folder)))
         results = build_results(options.method, options.metric, outcomes, unadapted, about)
         if options.report:
-            _write_reports(workdir, results, outcomes)
-        write_json(workdir / "results.json", results)  # Last, so that it marks a finished run.
+            hosts.lead(lambda: _write_reports(workdir, results, outcomes))
+        # Last, so that it marks a finished run.
+        hosts.lead(lambda: write_json(workdir / "results.json", results))
     return results
 
 
@@ -120,8 +138,19 @@ def _devices(settings: Settings) -> Devices:
     return devices
 
 
-def _saving(trial: Trial, tasks: Iterable[Fitted], folder: Path) -> Iterator[Fitted]:
-    """Saves each task's model as it passes. With subjects, `folder` holds the source model."""
+def _saving(trial: Trial, tasks: Iterable[Fitted], place: Path) -> Iterator[Fitted]:
+    """Saves each task's model as it passes. They appear in `place` once all have."""
+    with ExitStack() as stack:
+        with hosts.together():
+            scratch = stack.enter_context(atomic(place)) if hosts.leading() else place
+        for fitted in tasks:
+            hosts.lead(partial(_save, trial, fitted, scratch))
+            yield fitted
+        hosts.lead(stack.close)
+
+
+def _save(trial: Trial, fitted: Fitted, folder: Path) -> None:
+    """With subjects, `folder` holds the source model and a folder for each adapted one."""
     config = dict(trial.settings.written)
     paths = {k: config["data"][k] for k in ("manifest", "root") if config["data"][k]}
     # So that adapting later finds the source data from any folder.
@@ -134,19 +163,14 @@ def _saving(trial: Trial, tasks: Iterable[Fitted], folder: Path) -> Iterator[Fit
         saved = SavedModel(model, trial.table.classes, layouts, trial.features.statistics, config)
         saved.save(place, twin=folder)
 
-    for fitted in tasks:
-        if trial.settings.options.protocol == "grid":
-            save(trial.model_of(fitted.classifier), folder)
-        else:
-            if not folder.exists():
-                source: Any = fitted.source[-1].model if fitted.source else trial.untrained()
-                heads = getattr(source, "class_heads", None)
-                save(
-                    CoTrainingModel(source, heads) if heads else trial.model_of(source.classifier),
-                    folder,
-                )
-            save(trial.model_of(fitted.classifier), folder / file_name(fitted.task.name))
-        yield fitted
+    if trial.settings.options.protocol == "grid":
+        save(trial.model_of(fitted.classifier), folder)
+        return
+    if not folder.exists():
+        source: Any = fitted.source[-1].model if fitted.source else trial.untrained()
+        heads = getattr(source, "class_heads", None)
+        save(CoTrainingModel(source, heads) if heads else trial.model_of(source.classifier), folder)
+    save(trial.model_of(fitted.classifier), folder / file_name(fitted.task.name))
 
 
 def _write_reports(workdir: Path, results: Results, outcomes: list[Outcome]) -> None:
@@ -160,7 +184,7 @@ def _write_reports(workdir: Path, results: Results, outcomes: list[Outcome]) -> 
 def _about(trial: Trial) -> dict[str, Any]:
     settings, table, parts = trial.settings, trial.table, trial.split.parts
     notes = split_notes(table, trial.split)
-    for note in notes:
+    for note in notes if hosts.leading() else ():
         log.info(note)
     seen = table.labels[np.intersect1d(parts["target"], parts["test"])] != UNLABELLED
     return {

@@ -4,7 +4,10 @@ import dataclasses
 import functools
 import hashlib
 import json
+import math
+import re
 import shutil
+import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -16,6 +19,8 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from mmda_jax.core import UserError, require
+
+_SCRATCH = re.compile(r"\.[0-9a-f]{32}\.part(\..*)?")
 
 
 def digest(*values: object) -> str:
@@ -69,7 +74,7 @@ def generator(*names: object) -> np.random.Generator:
 def atomic(path: Path) -> Iterator[Path]:
     """Yields a scratch path, for a file or folder, that replaces `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
+    scratch = path.with_name(f".{uuid.uuid4().hex}.part{path.suffix}")
     try:
         yield scratch
         if scratch.is_dir() and path.is_dir():  # A folder cannot be renamed over another.
@@ -83,9 +88,24 @@ def atomic(path: Path) -> Iterator[Path]:
         error.strerror = error.strerror or " ".join(map(str, error.args))
         raise
     finally:
-        if scratch.is_dir():
-            shutil.rmtree(scratch)
-        scratch.unlink(missing_ok=True)
+        _remove(scratch)
+
+
+def sweep(folder: Path, idle_seconds: float = -math.inf) -> None:
+    """Removes what killed processes left of their `atomic` writes in `folder`.
+
+    Where another process may be writing, `idle_seconds` must be longer than any write.
+    """
+    for path in folder.glob(".*"):
+        with suppress(OSError):  # Another process took it first, or it is another user's.
+            if _SCRATCH.fullmatch(path.name) and time.time() - path.stat().st_mtime >= idle_seconds:
+                _remove(path)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    path.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:

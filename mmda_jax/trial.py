@@ -1,25 +1,41 @@
 """One seed of an experiment: its split and inputs, on which any method trains."""
 
 import logging
+import time
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from flax import nnx
 
 from mmda_jax import __version__
-from mmda_jax.core import Encoder, Holdout, Memo, Problems, Stage, Task, UserError, require
+from mmda_jax.core import (
+    Encoder,
+    EncoderSpec,
+    Holdout,
+    Memo,
+    Problems,
+    Stage,
+    Task,
+    UserError,
+    require,
+)
 from mmda_jax.data.features import build_features
 from mmda_jax.data.table import Table
+from mmda_jax.evaluation.curves import extend_curves
 from mmda_jax.inputs import split_table
 from mmda_jax.methods.common.method import Method
 from mmda_jax.methods.common.plans import Pool
 from mmda_jax.models.classifier import Blueprint, Classifier, Model, new_model
+from mmda_jax.models.pretrained.spec import PretrainedSpec
 from mmda_jax.saved_model import SavedModel
 from mmda_jax.settings import Settings
 from mmda_jax.storage import digest, file_name, generator
+from mmda_jax.training import hosts
+from mmda_jax.training.checkpoints import History
 from mmda_jax.training.devices import Devices
 from mmda_jax.training.inference import Inference
 from mmda_jax.training.trainer import StageRun, Trained, train
@@ -48,6 +64,9 @@ class Trial:
     """Splits the table and prepares its inputs, filling the trunk cache if need be.
 
     With `pretrained`, a saved source model stands in for the source stages.
+
+    Attributes:
+        curves: The folder for this seed's TensorBoard files; None writes none.
     """
 
     def __init__(
@@ -71,6 +90,7 @@ class Trial:
         batch_size = INFERENCE_BATCHES * recipe.train.batch_size
         self.inference = Inference(self.features, devices, batch_size)
         self.labelled = Pool.of(self.split.sources.domains)
+        self.curves: Path | None = None
         self._source_stages: dict[str, Trained] = {}
 
     @property
@@ -138,7 +158,7 @@ class Trial:
             model.blueprint.shapes,
             self.features.present is None,
             self.features.trunks,
-            {name: modality.encoder for name, modality in self.settings.modalities.items()},
+            {name: _as_trained(m.encoder) for name, m in self.settings.modalities.items()},
             self.settings.head,
             self.settings.recipe.source,
         )
@@ -147,8 +167,7 @@ class Trial:
             key = digest(key, stage.name, stage.settings)
             if key not in self._source_stages:
                 folder = self.cache / "sources" / key
-                folder.mkdir(parents=True, exist_ok=True)
-                with FileLock(folder.with_suffix(".lock")):
+                with _held(folder.with_suffix(".lock")):
                     self._source_stages[key] = self._train(stage, model, folder, "")
             trained.append(self._source_stages[key])
             model = trained[-1].model
@@ -158,7 +177,52 @@ class Trial:
         subject = f" to {task}" if task and self.settings.recipe.protocol == "subjects" else ""
         title = f"seed {self.seed}: {stage.name}{subject}"
         run = StageRun(stage, previous, self.inference, (self.seed, task))
-        trained = train(run, folder, self.settings.options.checkpoint_seconds, title)
-        last_epoch = {k: np.mean(v[-stage.steps_per_epoch :]) for k, v in trained.history.items()}
-        log.info("%s: %s", title, ", ".join(f"{k} {v:.3g}" for k, v in last_epoch.items()))
+
+        def record(history: History) -> None:
+            if self.curves:
+                extend_curves(self.curves / file_name(task) / stage.name, history)
+
+        trained = train(run, folder, self.settings.options.checkpoint_seconds, title, record)
+        if hosts.leading():
+            _log_stage(title, stage, trained)
         return trained
+
+
+def _as_trained(encoder: EncoderSpec) -> EncoderSpec:
+    """The encoder without the setting that changes only how much memory training takes."""
+    pretrained = isinstance(encoder, PretrainedSpec)
+    return replace(encoder, gradient_checkpointing=False) if pretrained else encoder  # type: ignore[type-var]
+
+
+@contextmanager
+def _held(path: Path) -> Iterator[None]:
+    """The leading host holds the lock for all. They wait in short turns, and so can be stopped."""
+
+    def acquired() -> bool:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(Timeout):
+            stack.enter_context(FileLock(path, blocking=False))
+            return True
+        return False
+
+    with ExitStack() as stack:
+        if not hosts.lead(acquired):
+            log.info("Waiting for another run, which is training %s", path.with_suffix(""))
+            while not hosts.lead(acquired):
+                with hosts.interruptible():
+                    time.sleep(0.5)
+        yield
+
+
+def _log_stage(title: str, stage: Stage, trained: Trained) -> None:
+    last_epoch = {k: np.mean(v[-stage.steps_per_epoch :]) for k, v in trained.history.items()}
+    if "confident" in trained.memo:
+        coverage = trained.memo["confident"].mean(1)
+        last_epoch["pseudo-label coverage"] = coverage[-1]
+        if (without := int((coverage == 0).sum())) > len(coverage) / 2:
+            log.warning(
+                "%s: no pseudo-label was confident in %d of %d epochs, so the terms that need "
+                "them were zero. Lower the method's threshold, or train the source model longer.",
+                *(title, without, len(coverage)),
+            )
+    log.info("%s: %s", title, ", ".join(f"{k} {v:.3g}" for k, v in last_epoch.items()))

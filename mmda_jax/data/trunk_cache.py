@@ -1,20 +1,22 @@
 """Outputs of frozen layers on disk, one file per sample and condition."""
 
+import functools
 import logging
 import shutil
 from collections.abc import Callable, Sequence
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 from tqdm.auto import tqdm
 
 from mmda_jax.core import Sample, Trunk, require
-from mmda_jax.storage import atomic, digest, share_out
+from mmda_jax.storage import atomic, digest, share_out, sweep
 
 FORMAT_VERSION = 1
 _PART = 256
+_MEASURED = 512
 _FILL_AT_ONCE = 64
+_ABANDONED_SECONDS = 600
 
 log = logging.getLogger(__name__)
 
@@ -36,9 +38,15 @@ class TrunkCache:
         missing = {path: i for i, path in enumerate(self.paths) if not path.exists()}
         if not missing:
             return
-        sizes = {i: self.trunk.output_bytes(sample(i)) for i in missing.values()}
+        size = functools.cache(lambda i: self.trunk.output_bytes(sample(i)))
+        todo = set(missing.values())
+        # A size costs a decoding, so a large total is estimated from evenly spaced entries.
+        measured = [size(i) for i in sorted(todo)[:: -(-len(todo) // _MEASURED)]]
+        for folder in {path.parent for path in missing}:
+            sweep(folder, _ABANDONED_SECONDS)
         self.folder.mkdir(parents=True, exist_ok=True)
-        needed, free = sum(sizes.values()), shutil.disk_usage(self.folder).free
+        needed = sum(measured) * len(todo) // len(measured)
+        free = shutil.disk_usage(self.folder).free
         amount = f"{len(missing):,} outputs of the {name} trunk, {_bytes(needed)}, in {self.folder}"
         require(
             needed < free,
@@ -46,12 +54,12 @@ class TrunkCache:
             "or data.cache_trunks to False.",
         )
         log.info("Caching %s", amount)
-        progress = tqdm(total=len(sizes), desc=f"{name} trunk", leave=False, disable=None)
+        progress = tqdm(total=len(todo), desc=f"{name} trunk", leave=False, disable=None)
 
         def fill_part(first: int) -> None:
-            part = [i for i in range(first, first + _PART) if i in sizes]
+            part = [i for i in range(first, first + _PART) if i in todo]
             # Similar lengths share a batch.
-            wanted = sorted((i for i in part if not self.paths[i].exists()), key=sizes.__getitem__)
+            wanted = sorted((i for i in part if not self.paths[i].exists()), key=size)
             progress.update(len(part) - len(wanted))
             for start in range(0, len(wanted), _FILL_AT_ONCE):
                 entries = wanted[start : start + _FILL_AT_ONCE]
@@ -59,10 +67,11 @@ class TrunkCache:
                 progress.update(len(entries))
 
         # Every host forms the same parts, and takes those that no other has locked.
-        firsts = sorted({i - i % _PART for i in sizes})
+        firsts = sorted({i - i % _PART for i in todo})
         with progress:
             share_out(
-                (self.folder / f"{self.paths[i].stem}.lock", partial(fill_part, i)) for i in firsts
+                (self.folder / f"{self.paths[i].stem}.lock", functools.partial(fill_part, i))
+                for i in firsts
             )
 
     def _store(self, name: str, entries: Sequence[int], outputs: Sequence[np.ndarray]) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from flax import nnx
 
 from mmda_jax.core import Encoder, Input
+from mmda_jax.data.columns import EVERY_ROW
 from mmda_jax.data.features import Features
 from mmda_jax.data.loader import prefetch
 from mmda_jax.models.classifier import Classifier
@@ -29,9 +30,9 @@ class Embedded:
     def __len__(self) -> int:
         return len(self.parts[0][1])
 
-    def at(self, positions: np.ndarray) -> np.ndarray:
-        """The fused head's input for some rows."""
-        return np.concatenate([z[index[positions]] for z, index in self.parts], 1)
+    def at(self, positions: np.ndarray, share: slice = EVERY_ROW) -> np.ndarray:
+        """The fused head's input for the rows at `positions[share]`."""
+        return np.concatenate([z[index[positions[share]]] for z, index in self.parts], 1)
 
     def alone(self, m: int) -> "Embedded":
         """The same rows with every modality but `m` masked."""
@@ -68,15 +69,19 @@ class Inference:
         self,
         module: nnx.Module,
         fn: Callable[[Any, Any], Any],
-        read: Callable[[np.ndarray], Any],
+        read: Callable[[np.ndarray, slice], Any],
         items: np.ndarray,
     ) -> Any:
         structure, variables = split(module)
-        variables = jax.device_put(variables, self.devices.replicated)
+        variables = self.devices.replicate(variables)
         compiled = _compile(fn, structure, self.devices)
         padded = np.pad(items, (0, -len(items) % self.batch_size), mode="edge")
         chunks = padded.reshape(-1, self.batch_size)
-        batches = prefetch(lambda i: read(chunks[i]), range(len(chunks)))
+        share = self.devices.share(self.batch_size)
+        batches = prefetch(
+            lambda i: self.devices.spread(read(chunks[i], share), self.batch_size),
+            range(len(chunks)),
+        )
         outputs = jax.device_get([compiled(variables, batch) for batch in batches])
         return jax.tree.map(lambda *parts: np.concatenate(parts)[: len(items)], *outputs)
 

@@ -39,15 +39,16 @@ class Structure:
 def split(model: nnx.Module) -> tuple[Structure, Variables]:
     """The model's structure and its arrays."""
     graph, state = nnx.split(model)
-    variables = _by_name(state)
+    variables = by_name(state)
     return Structure(graph, jax.tree.structure(state), tuple(variables)), variables
 
 
 def parameter_names(model: nnx.Module, chosen: nnx.filterlib.Filter) -> tuple[str, ...]:
     """The paths of the parameters that the filter matches."""
-    return tuple(_by_name(nnx.state(model, nnx.All(nnx.Param, chosen))))
+    return tuple(by_name(nnx.state(model, nnx.All(nnx.Param, chosen))))
 
 
-def _by_name(state: nnx.State) -> Variables:
-    leaves = jax.tree.leaves_with_path(state)
+def by_name(tree: Any) -> Variables:
+    """A tree's leaves by their paths, in the tree's order."""
+    leaves = jax.tree.leaves_with_path(tree)
     return {jax.tree_util.keystr(path, simple=True, separator="/"): leaf for path, leaf in leaves}

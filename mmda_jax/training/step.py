@@ -38,7 +38,7 @@ def start(stage: Stage, model: nnx.Module, devices: Devices) -> tuple[Program, T
     structure, variables = split(model)
     members = tuple(_members(model, update) for update in stage.updates)
     program = Program(structure, stage.settings, stage.updates, members, devices)
-    return program, _compile_start(program)(jax.device_put(variables, devices.replicated))
+    return program, _compile_start(program)(devices.replicate(variables))
 
 
 def _members(model: nnx.Module, update: Update) -> tuple[Names, ...]:

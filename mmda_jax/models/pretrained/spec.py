@@ -30,6 +30,8 @@ class PretrainedSpec(ABC):
         width: The size of the embedding.
         dtype: The precision of the pretrained layers' matrix products. "auto" is bfloat16 on an
             accelerator and float32 on a CPU. Weights are always float32.
+        gradient_checkpointing: Recompute the tuned layers' activations in the backward pass. That
+            takes less memory and one more forward pass, and trains the same model.
     """
 
     weights: str = ""
@@ -38,6 +40,7 @@ class PretrainedSpec(ABC):
     head: str = "mean"
     width: int = 256
     dtype: str = "auto"
+    gradient_checkpointing: bool = False
 
     def __post_init__(self) -> None:
         require_at_least(0, self, "layers")
@@ -73,7 +76,7 @@ class PretrainedSpec(ABC):
         return "float32" if jax.default_backend() == "cpu" else "bfloat16"
 
     def trunk(self) -> FrozenTrunk:
-        irrelevant = ("weights", "revision", "head", "width")
+        irrelevant = ("weights", "revision", "head", "width", "gradient_checkpointing")
         settings = {name: value for name, value in asdict(self).items() if name not in irrelevant}
         settings |= {"network": type(self).__name__, "dtype": self.compute_dtype}
         return FrozenTrunk(self.source, self._cut, settings, self._pool)
@@ -82,7 +85,8 @@ class PretrainedSpec(ABC):
         if self._pool:
             return PooledTail(shape[-1], self.width, rngs=rngs)
         network, _, tuned = self._cut()
-        stages = TunedStages([network.file.load(part) for part in tuned], network.per_frame)
+        loaded = [network.file.load(part) for part in tuned]
+        stages = TunedStages(loaded, network.per_frame, self.gradient_checkpointing)
         return SequenceTail(stages, shape, self.head, self.width, rngs=rngs)
 
     @property

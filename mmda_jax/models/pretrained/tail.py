@@ -22,11 +22,14 @@ HEADS: dict[str, Callable[..., Encoder]] = {
 
 
 class TunedStages(nnx.Module):
-    """The pretrained stages that train: trunk outputs to features [rows, time, channels]."""
+    """The pretrained stages that train: trunk outputs to features [rows, time, channels].
 
-    def __init__(self, stages: Sequence[Stage], per_frame: bool) -> None:
+    With `recompute`, training keeps only each stage's input, and the backward pass runs it again.
+    """
+
+    def __init__(self, stages: Sequence[Stage], per_frame: bool, recompute: bool = False) -> None:
         self.stages = nnx.List(stages)
-        self.per_frame = per_frame
+        self.per_frame, self.recompute = per_frame, recompute
 
     def __call__(self, x: Input, rngs: nnx.Rngs | None = None) -> Input:
         if not self.per_frame:
@@ -38,9 +41,14 @@ class TunedStages(nnx.Module):
         return Input(features.reshape(rows, steps, -1), x.lengths)
 
     def _run(self, x: Input, training: Training | None) -> Input:
+        apply = nnx.remat(_apply) if self.recompute and training else _apply
         for stage in self.stages:
-            x = stage(x, training)
+            x = apply(stage, x, training)
         return x
+
+
+def _apply(stage: Stage, x: Input, training: Training | None) -> Input:
+    return stage(x, training)
 
 
 class SequenceTail(Encoder):
