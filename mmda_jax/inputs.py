@@ -49,7 +49,7 @@ def gather(
 def load_table(
     settings: Settings, cache: Path = Path("runs/cache"), problems: Problems | None = None
 ) -> Table:
-    """Reads the manifest, or runs the `prepare` function. Faulty rows go to `problems`, if given."""
+    """Reads the manifest, or runs `prepare`. Faulty rows go to `problems`, if it is given."""
     data, found = settings.data, Problems() if problems is None else problems
     if data.manifest:
         table = read_manifest(
