@@ -104,5 +104,5 @@ def _decode(video: Path, faces: Path, subject: str, labels: np.ndarray) -> Itera
             yield Remark("Left out, as the face is missing or unusable", name, str(error))
             continue
         first = round(times[frame] * RATE)
-        samples = {"video": face, "audio": Window(sound, first, first + RATE)}
-        yield Row(name, label, subject, video.stem, times[frame], samples)
+        window = Window(sound, first, first + RATE)
+        yield Row(name, label, subject, video.stem, times[frame], {"video": face, "audio": window})

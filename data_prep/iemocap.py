@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mmda_jax import Table, UserError
-from mmda_jax.core import require
+from mmda_jax.core import Sample, require
 from mmda_jax.data import faces, media
 from mmda_jax.data.prepared import Remark
 from mmda_jax.data.raw import innermost, listed, read_lines
@@ -130,5 +130,5 @@ def _decode(video: Path, sounds: Path, utterances: list[Utterance]) -> Iterator[
             except UserError as error:
                 yield Remark("Left out, as the sound is missing or unusable", u.id, str(error))
                 continue
-            samples = {"audio": audio, "video": clip, "text": u.text}
+            samples: dict[str, Sample] = {"audio": audio, "video": clip, "text": u.text}
             yield Row(u.id, u.label, u.speaker, video.stem, u.start, samples)

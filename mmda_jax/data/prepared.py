@@ -85,8 +85,8 @@ class Prepared:
             text = io.StringIO()
             csv.writer(text).writerows([Remark._fields, *remarks])
             write_text(self.folder / "remarks.csv", text.getvalue())
-            place = Path(*self.folder.parts[-2:], "remarks.csv")
-            notes.append(f"The full list, with causes, is in the cache: {place}.")
+            place = Path(*self.folder.parts[-3:], "remarks.csv")
+            notes.append(f"The full list, with causes, is under the cache folder, in {place}.")
         return Table(
             ids=self["ids"],
             labels=self["labels"],

@@ -41,7 +41,7 @@ def _features() -> Any:
 def serialise(sample: Any) -> bytes:
     """A sample as a record. Sound is rounded to 16 bits; nothing else loses anything."""
     kind = layout_of(sample).kind
-    example = {
+    example: dict[str, Any] = {
         "kind": kind,
         "text": sample if kind == "text" else "",
         "frames": [],

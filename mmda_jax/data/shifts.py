@@ -163,7 +163,8 @@ def _mix(
     if recording is None:
         noise = rng.standard_normal(length, np.float32)
     else:
-        noise = np.resize(soxr.resample(recording.waveform, recording.rate, clip.rate), length)
+        used = recording.waveform[: (length // clip.rate + 2) * recording.rate]  # It may be long.
+        noise = np.resize(soxr.resample(used, recording.rate, clip.rate), length)
     if gain is None:
         ratio = np.linalg.norm(clip.waveform) / max(float(np.linalg.norm(noise)), 1e-12)
         gain = float(ratio) * 10 ** (-snr_db / 20)

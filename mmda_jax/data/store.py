@@ -1,6 +1,7 @@
 """Decodes a data set's raw files once, in parallel and resumably, into a folder of records."""
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -91,7 +92,12 @@ def _fill(
 ) -> None:
     """Threads suffice, as decoders release the interpreter. They divide work as hosts do."""
     done = sum(len(jobs) for i, jobs in enumerate(shards) if index_path(folder, i).exists())
-    progress = tqdm(desc=f"Preparing {name}", total=sum(map(len, shards)), initial=done)
+    progress = tqdm(
+        desc=f"Preparing {name}",
+        total=sum(map(len, shards)),
+        initial=done,
+        mininterval=0.2 if sys.stderr.isatty() else 30,
+    )
     stopped = threading.Event()
 
     def watched(jobs: Sequence[Job]) -> Iterator[Job]:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from safetensors.numpy import save_file
@@ -15,17 +15,40 @@ _TRANSFORMER = {"hidden_size": WIDTH, "intermediate_size": HIDDEN, "num_attentio
 Shapes = dict[str, tuple[int, ...]]
 
 
+class SpeechSize(NamedTuple):
+    """The sizes of wav2vec2 or WavLM. The defaults are tiny."""
+
+    width: int = WIDTH
+    hidden: int = HIDDEN
+    heads: int = HEADS
+    channels: int = 8
+    kernels: tuple[int, ...] = (40, 19)
+    strides: tuple[int, ...] = (20, 16)
+    position_kernel: int = 32
+    position_groups: int = 2
+
+
+TINY_SPEECH = SpeechSize()
+BASE_SPEECH = SpeechSize(768, 3072, 12, 512, (10, 3, 3, 3, 3, 2, 2), (5, 2, 2, 2, 2, 2, 2), 128, 16)
+
+
 def write_wav2vec2(folder: Path, *, layers: int = 3, seed: int = 0) -> Path:
     """Writes a wav2vec2 of width 16 that makes 50 frames a second, and returns `folder`."""
-    return _write(folder, seed, *_speech("wav2vec2", layers), preprocessor={"do_normalize": True})
+    return _write(
+        folder, seed, *_speech("wav2vec2", layers, TINY_SPEECH), preprocessor={"do_normalize": True}
+    )
 
 
-def write_wavlm(folder: Path, *, layers: int = 3, seed: int = 0) -> Path:
-    config, shapes = _speech("wavlm", layers)
-    shapes["encoder.layers.0.attention.rel_attn_embed.weight"] = (320, HEADS)
+def write_wavlm(
+    folder: Path, *, layers: int = 3, size: SpeechSize = TINY_SPEECH, seed: int = 0
+) -> Path:
+    config, shapes = _speech("wavlm", layers, size)
+    shapes["encoder.layers.0.attention.rel_attn_embed.weight"] = (320, size.heads)
     for i in range(layers):
-        shapes |= _layer(f"encoder.layers.{i}.attention.gru_rel_pos_linear", 8, WIDTH // HEADS)
-        shapes[f"encoder.layers.{i}.attention.gru_rel_pos_const"] = (1, HEADS, 1, 1)
+        shapes |= _layer(
+            f"encoder.layers.{i}.attention.gru_rel_pos_linear", 8, size.width // size.heads
+        )
+        shapes[f"encoder.layers.{i}.attention.gru_rel_pos_const"] = (1, size.heads, 1, 1)
     return _write(folder, seed, config, shapes, preprocessor={"do_normalize": False})
 
 
@@ -139,26 +162,36 @@ def write_cnn14(path: Path, *, channels: int = 2, seed: int = 0) -> Path:
     return _save(path, seed, shapes | _layer("fc1", inputs, inputs))
 
 
-def _speech(model_type: str, layers: int) -> tuple[dict[str, Any], Shapes]:
-    config = {"model_type": model_type, "num_hidden_layers": layers, **_TRANSFORMER}
-    config |= {"conv_dim": [8, 8], "conv_kernel": [40, 19], "conv_stride": [20, 16]}
-    config |= {"num_conv_pos_embeddings": 32, "num_conv_pos_embedding_groups": 2}
+def _speech(model_type: str, layers: int, size: SpeechSize) -> tuple[dict[str, Any], Shapes]:
+    width, hidden, heads, channels, kernels, strides, reach, groups = size
+    config = {"model_type": model_type, "num_hidden_layers": layers, "num_attention_heads": heads}
+    config |= {"hidden_size": width, "intermediate_size": hidden}
+    config |= {
+        "conv_dim": [channels] * len(kernels),
+        "conv_kernel": kernels,
+        "conv_stride": strides,
+    }
+    config |= {"num_conv_pos_embeddings": reach, "num_conv_pos_embedding_groups": groups}
     shapes: Shapes = {
-        "feature_extractor.conv_layers.0.conv.weight": (8, 1, 40),
-        "feature_extractor.conv_layers.1.conv.weight": (8, 8, 19),
-        "encoder.pos_conv_embed.conv.weight_g": (1, 1, 32),
-        "encoder.pos_conv_embed.conv.weight_v": (WIDTH, WIDTH // 2, 32),
-        "encoder.pos_conv_embed.conv.bias": (WIDTH,),
-        **_layer("feature_extractor.conv_layers.0.layer_norm", 8),
-        **_layer("feature_projection.layer_norm", 8),
-        **_layer("feature_projection.projection", WIDTH, 8),
-        **_layer("encoder.layer_norm", WIDTH),
+        f"feature_extractor.conv_layers.{i}.conv.weight": (channels, channels if i else 1, kernel)
+        for i, kernel in enumerate(kernels)
+    }
+    shapes |= {
+        "encoder.pos_conv_embed.conv.weight_g": (1, 1, reach),
+        "encoder.pos_conv_embed.conv.weight_v": (width, width // groups, reach),
+        "encoder.pos_conv_embed.conv.bias": (width,),
+        **_layer("feature_extractor.conv_layers.0.layer_norm", channels),
+        **_layer("feature_projection.layer_norm", channels),
+        **_layer("feature_projection.projection", width, channels),
+        **_layer("encoder.layer_norm", width),
     }
     shapes |= _blocks(
         [f"encoder.layers.{i}" for i in range(layers)],
         [f"attention.{n}_proj" for n in ("q", "k", "v", "out")],
         ["feed_forward.intermediate_dense", "feed_forward.output_dense"],
         ["layer_norm", "final_layer_norm"],
+        width,
+        hidden,
     )
     return config, shapes
 
@@ -168,10 +201,15 @@ def _layer(name: str, *shape: int) -> Shapes:
 
 
 def _blocks(
-    prefixes: Sequence[str], attention: Sequence[str], mlp: Sequence[str], norms: Sequence[str]
+    prefixes: Sequence[str],
+    attention: Sequence[str],
+    mlp: Sequence[str],
+    norms: Sequence[str],
+    width: int = WIDTH,
+    hidden: int = HIDDEN,
 ) -> Shapes:
-    layers: Shapes = dict.fromkeys(attention, (WIDTH, WIDTH)) | dict.fromkeys(norms, (WIDTH,))
-    layers |= {mlp[0]: (HIDDEN, WIDTH), mlp[1]: (WIDTH, HIDDEN)}
+    layers: Shapes = dict.fromkeys(attention, (width, width)) | dict.fromkeys(norms, (width,))
+    layers |= {mlp[0]: (hidden, width), mlp[1]: (width, hidden)}
     shapes: Shapes = {}
     for prefix in prefixes:
         for name, shape in layers.items():

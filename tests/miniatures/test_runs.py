@@ -8,6 +8,8 @@ import pytest
 
 from mmda_jax import UserError, load_config
 from mmda_jax.cli import main
+from mmda_jax.core import Problems
+from mmda_jax.inputs import gather, split_table
 from mmda_jax.miniatures import MINIATURES, write_miniature
 from mmda_jax.settings import resolve
 
@@ -27,6 +29,17 @@ def test_learns_the_planted_signal(name, tmp_path):
     assert len(json.loads((workdir / "results.json").read_text())["domains"]) == domains
     report = (workdir / "report.html").read_text()
     assert "(paper)" in report and "counts differ from the published ones" in report
+
+
+def test_the_frame_split_divides_recordings_and_the_default_does_not(tmp_path):
+    _, *arguments = write_miniature("musaco_stressid", tmp_path / "miniature")
+    overrides = dict(argument.removeprefix("--config.").split("=") for argument in arguments)
+    for rule in ("recording", "frame"):
+        config = load_config("configs/musaco_stressid.py", overrides | {"data.split": rule})
+        settings, table = gather(config.to_dict(), tmp_path)
+        parts = split_table(settings, table, 0, Problems()).parts
+        shared = set(table.recordings[parts["target"]]) & set(table.recordings[parts["test"]])
+        assert bool(shared) == (rule == "frame")
 
 
 @pytest.mark.parametrize("name", MINIATURES)
