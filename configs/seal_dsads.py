@@ -19,4 +19,9 @@ def get_config() -> ConfigDict:
     }
 
     config.train.steps_per_epoch = 30
+
+    # Chosen by studies/seal_tuning.py on the smartwatch data's held-out subjects.
+    config.ita.reversal = 1.0
+    config.daln.discrepancy = 0.1
+    config.fdd.discrepancy = 0.5
     return config

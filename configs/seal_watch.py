@@ -18,4 +18,9 @@ def get_config() -> ConfigDict:
     config.modalities = {"acc": modality("conv", shifts), "gyro": modality("conv", shifts)}
 
     config.train.steps_per_epoch = 30
+
+    # Chosen by studies/seal_tuning.py on subjects 5 to 7, held out.
+    config.ita.reversal = 1.0
+    config.daln.discrepancy = 0.1
+    config.fdd.discrepancy = 0.5
     return config
