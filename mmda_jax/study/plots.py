@@ -22,7 +22,7 @@ _STYLE: Any = {
     "legend.frameon": False,
 }
 _PER_ROW = 3
-_LOG_RANGE = 15  # Values that span this factor or more go on a logarithmic axis.
+_LOG_RANGE = 8  # Values that span this factor or more go on a logarithmic axis.
 
 
 @contextmanager

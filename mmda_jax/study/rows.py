@@ -69,7 +69,9 @@ def _row(runs: Sequence[Run]) -> Row:
     results = [own for own in found.values() if own]
     return Row(
         runs[0].variant,
-        *(_joined(results, key) for key in ("summary_by_seed", "domains", "measures")),  # type: ignore[arg-type]
+        means=_joined(results, "summary_by_seed"),
+        domains=_joined(results, "domains"),
+        measures=_joined(results, "measures"),
         results=results,
         missing={run.seed: run.failure() or PENDING for run in runs if not found[run]},
         oracle=METHODS[config.method].oracle,
