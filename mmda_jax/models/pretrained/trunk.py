@@ -107,6 +107,16 @@ class FrozenTrunk:
     def _batch_steps(self) -> int:
         return self._cut.network.batch_steps * (1 if jax.default_backend() == "cpu" else 32)
 
+    def _bucket(self, steps: int) -> int:
+        """`steps` rounded up to one of 16 sizes per octave on a CPU, or 4 where padding is cheap.
+
+        Short sequences get fewer sizes, since each is compiled and many of them fill a batch.
+        """
+        per_octave = 16 if jax.default_backend() == "cpu" else 4
+        octave = 2 ** (steps.bit_length() - 1)
+        unit = max(octave // per_octave, self._cut.network.batch_steps // 32, 8)
+        return -(-steps // unit) * unit
+
     def _forward(self, values: np.ndarray, lengths: np.ndarray | None = None) -> np.ndarray:
         x = jax.device_put(Input(values, lengths))  # type: ignore[arg-type]
         for stage in self._stages:
@@ -122,9 +132,9 @@ class FrozenTrunk:
         outputs = {}
         while waiting:
             longest = sequences[waiting[0]]
-            steps = _bucket(len(longest))
+            steps = self._bucket(len(longest))
             rows = max(self._batch_steps() // steps, 1)
-            batch = [i for i in waiting[:rows] if _bucket(len(sequences[i])) == steps]
+            batch = [i for i in waiting[:rows] if self._bucket(len(sequences[i])) == steps]
             waiting = waiting[len(batch) :]
             values = np.zeros((rows, steps, *longest.shape[1:]), longest.dtype)
             lengths = np.full(rows, steps, np.int32)
@@ -148,10 +158,3 @@ class FrozenTrunk:
 def _run(stage: Stage, x: Input) -> Input:
     """Jitted stage by stage, so that all the blocks of a network share one compilation."""
     return stage(x)
-
-
-def _bucket(steps: int) -> int:
-    """`steps` rounded up to one of 16 sizes per octave on a CPU, or 4 where padding is cheap."""
-    per_octave = 16 if jax.default_backend() == "cpu" else 4
-    unit = max(2 ** (steps.bit_length() - 1) // per_octave, 8)
-    return -(-steps // unit) * unit
