@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from mmda_jax.data.features import Features
 from mmda_jax.evaluation.metrics import accuracy
 from mmda_jax.methods.registry import METHODS
 from mmda_jax.training.checkpoints import Checkpoints
@@ -16,6 +17,14 @@ from tests import synthetic
 from tests.synthetic import arrays, same
 
 CASES = [(name, protocol) for name, method in METHODS.items() for protocol in method.protocols]
+MAIN = ("source_only", "seal", "musaco", "braid")
+# For tests that compile the step again. The list keeps its order, so each case is fitted once.
+slow_for_baselines = pytest.mark.parametrize(
+    "case",
+    [pytest.param(c, marks=() if c[0] in MAIN else pytest.mark.slow) for c in CASES],
+    ids="-".join,
+    indirect=True,
+)
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +62,7 @@ def final(fitted):
 
 def test_learns_the_task(case):
     for fitted in case.fitted:
-        tests = case.trial.predict(fitted.classifier, fitted.holdout)
+        tests = synthetic.tests(case.trial, fitted)
         assert np.mean([accuracy(test.confusion) for test in tests]) > 85
 
 
@@ -103,6 +112,7 @@ def test_resumes_in_mid_epoch_bit_for_bit(case, tmp_path):
     assert resumed.snapshot().history == unbroken.history
 
 
+@slow_for_baselines
 def test_one_and_four_devices_agree(case, cache):
     one, four = last_stage(case), last_stage(case, synthetic.trial(case.config, cache, devices=4))
     assert len(four.state.step.devices()) == 4
@@ -119,5 +129,30 @@ def test_predicts_the_same_after_reloading(case, cache, monkeypatch):
     monkeypatch.setattr(Checkpoints, "save", lambda *_: pytest.fail("It trained again."))
     reloaded = synthetic.fit(synthetic.trial(case.config, cache), case.folder)
     for first, second in zip(case.fitted, reloaded, strict=True):
-        before, after = (case.trial.predict(f.classifier, f.holdout)[-1] for f in (first, second))
+        before, after = (synthetic.tests(case.trial, f)[-1] for f in (first, second))
         assert np.array_equal(before.probabilities, after.probabilities)
+
+
+@slow_for_baselines
+def test_rows_that_lack_a_modality_train_whatever_their_filler(case, cache):
+    trial = synthetic.trial(case.config, cache)
+    rows = np.arange(len(trial.features.conditions))
+    present = np.stack([rows % 5 != 0, rows % 5 != 1], 1)
+
+    def trained(filler):
+        class Filled(Features):
+            def take(self, *arguments):
+                return {
+                    name: x._replace(values=np.where(x.present[:, None], x.values, filler))
+                    for name, x in super().take(*arguments).items()
+                }
+
+        trial.inference.features = Filled(**vars(trial.features) | {"present": present})
+        run = last_stage(case, trial)
+        list(run.steps())
+        return run.snapshot()  # It raises unless every term and variable is finite.
+
+    first, second = trained(0), trained(50)
+    assert same(first.state.variables, second.state.variables)
+    assert same(first.memo, second.memo)
+    assert first.history == second.history
