@@ -21,4 +21,8 @@ def get_config() -> ConfigDict:
 
     config.train.steps_per_epoch = 10
     config.train.optimizer.rate = 3e-4
+
+    # Chosen by studies/musaco_tuning.py on subjects 5 to 7, held out.
+    config.musaco.class_agnostic = config.musaco_uda.class_agnostic = 0.125
+    config.dann.adversarial = config.cdan.adversarial = 0.1
     return config
