@@ -16,7 +16,7 @@ from mmda_jax.core import Sample, UserError
 from mmda_jax.data import records
 from mmda_jax.data.prepared import FORMAT_VERSION, Prepared, Remark, index_path
 from mmda_jax.data.raw import listed
-from mmda_jax.storage import atomic, digest, read_json, share_out, write_json
+from mmda_jax.storage import atomic, digest, read_json, share_out, sweep, write_json
 
 MAX_SHARDS = 128  # A reader keeps each open, and an interruption loses one per thread.
 MAX_THREADS = 16
@@ -72,6 +72,7 @@ def prepare_store(
     shards = [jobs[i * len(jobs) // count : (i + 1) * len(jobs) // count] for i in range(count)]
     if not (folder / "complete.json").exists():
         (folder / "locks").mkdir(parents=True, exist_ok=True)
+        sweep(folder, idle_seconds=3600)
         _fill(folder, name, modalities, shards)
         share_out([(folder / "locks" / "complete", partial(_complete, folder, modalities, count))])
     return Prepared(folder)
