@@ -3,6 +3,7 @@
 from mmda_jax.core import require
 from mmda_jax.methods import (
     a3d2,
+    braid,
     can,
     ccl,
     cdan,
@@ -40,6 +41,7 @@ METHODS: dict[str, Method] = {
     "can": can.METHOD,
     "top_k": top_k.METHOD,
     "cmsda": cmsda.METHOD,
+    "braid": braid.METHOD,
     "oracle": oracle.METHOD,
 }
 BUILT_IN = frozenset(METHODS)

@@ -1,0 +1,184 @@
+"""Braid: label the target by consensus, then train on modalities recombined across rows."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from flax import nnx
+
+from mmda_jax.core import (
+    Batch,
+    Draw,
+    Infer,
+    Inputs,
+    Memo,
+    Metrics,
+    Stage,
+    Task,
+    require,
+    require_at_least,
+)
+from mmda_jax.methods.common.consensus import balance, spread
+from mmda_jax.methods.common.method import Method, Recipe, adaptation_stage
+from mmda_jax.methods.common.plans import Pool
+from mmda_jax.methods.common.pseudo_labels import pseudo_label_memo, relabel
+from mmda_jax.methods.common.supervised import weighted
+from mmda_jax.models.classifier import Classifier, CoTrainingModel, Model, new_class_heads
+from mmda_jax.ops.masked import zero_masked
+
+RAMP = 0.4  # The share of a grid's training over which the votes come to count in full.
+SHIFTED_VOTE = 0.5
+SHIFTED_ODDS = 5.0
+
+
+@dataclass(frozen=True)
+class Braid:
+    """Each part is off at 0.
+
+    Attributes:
+        neighbours: How many nearest rows may share their evidence.
+        balance: How hard the votes are pulled towards the source's class shares, up to 1.
+        recombination: The weight of the loss on recombined rows.
+        smoothing: Label smoothing, which keeps one head from outvoting the others.
+        averaging: The decay per step of the weights' moving average, which predicts.
+    """
+
+    neighbours: int = 5
+    balance: float = 0.75
+    recombination: float = 1.0
+    smoothing: float = 0.1
+    averaging: float = 0.98
+
+    def __post_init__(self) -> None:
+        require_at_least(0, self, *vars(self))
+        require(self.balance <= 1, "balance must be at most 1.")
+        require(max(self.smoothing, self.averaging) < 1, "smoothing and averaging must be below 1.")
+
+
+class Average(nnx.Variable):
+    """The moving average of the classifier's arrays."""
+
+
+class BraidModel(CoTrainingModel):
+    def __init__(self, previous: Model, rngs: nnx.Rngs) -> None:
+        super().__init__(
+            previous, getattr(previous, "class_heads", None) or new_class_heads(previous, rngs)
+        )
+        self.average = Average(_arrays(self.classifier))
+
+
+def _arrays(classifier: Classifier) -> list[jax.Array]:
+    return jax.tree.leaves(nnx.state(classifier))
+
+
+def averaged(settings: Braid, model: BraidModel) -> Classifier:
+    graph, state = nnx.split(model.classifier)
+    return nnx.merge(
+        graph, jax.tree.unflatten(jax.tree.structure(state), model.average.get_value())
+    )
+
+
+def recombine(
+    key: jax.Array, z: list[jax.Array], labels: jax.Array, odds: jax.Array
+) -> list[jax.Array]:
+    """For each row, takes each modality's embedding from a random row with a like label.
+
+    Args:
+        labels: Soft labels times their weights, shape [rows, classes].
+        odds: How readily each row lends each modality, [modalities, rows]. Where it is 0 the row
+            lacks the modality, and so does its recombination.
+    """
+    alike = (labels / jnp.maximum(labels.sum(1, keepdims=True), 1e-6)) @ labels.T
+    lenders = jax.random.categorical(key, jnp.log((alike**2 + 1e-9) * odds[:, None] + 1e-30))
+    return [zero_masked(z_m[lenders[m]], odds[m] > 0) for m, z_m in enumerate(z)]
+
+
+def objective(
+    settings: Braid, model: BraidModel, batch: Batch, rngs: nnx.Rngs, progress: jax.Array
+) -> tuple[jax.Array, Metrics]:
+    source, target, classes = (
+        batch.streams["source"],
+        batch.streams["target"],
+        model.blueprint.classes,
+    )
+    # Averaging starts half-way, so that no trace of the first weights stays in a short stage.
+    current = jax.lax.stop_gradient(_arrays(model.classifier))
+    decay = jnp.where(progress < 0.5, 0, settings.averaging)
+    model.average.set_value(optax.incremental_update(current, model.average.get_value(), 1 - decay))
+
+    labels = jnp.concatenate([jax.nn.one_hot(source.labels, classes), target.labels])
+    smoothed = labels + settings.smoothing * (labels.mean(1, keepdims=True) - labels)
+
+    def loss(logits: jax.Array, present: jax.Array | None = None) -> jax.Array:
+        return zero_masked(optax.softmax_cross_entropy(logits, smoothed), present).sum() / len(
+            source
+        )
+
+    z = model.classifier.encode(batch.inputs, rngs)
+    shifted = jnp.concatenate([source.conditions, target.conditions]) > 0
+    odds = jnp.stack([*map(zero_masked, jnp.where(shifted.T, SHIFTED_ODDS, 1), batch.present)])
+    terms = {
+        "fused": loss(model.classifier.fuse(z, rngs)),
+        "unimodal": jnp.stack([*map(loss, model.unimodal(z, rngs), batch.present)]).sum(),
+        "recombination": loss(model.classifier.fuse(recombine(rngs(), z, labels, odds), rngs)),
+    }
+    return weighted(terms, vars(settings))
+
+
+def _opinions(model: BraidModel, inputs: Inputs) -> tuple[jax.Array, list[jax.Array]]:
+    """Log-probabilities [rows, modalities + 1, classes], the fused head's last; and embeddings."""
+    z, names = model.classifier.encode(inputs), model.classifier.modalities
+    logits = [
+        zero_masked(x, inputs[m].present) for x, m in zip(model.unimodal(z), names, strict=True)
+    ]
+    return jax.nn.log_softmax(jnp.stack([*logits, model.classifier.fuse(z)], 1)), z
+
+
+def refresh(settings: Braid, task: Task, epochs: int, memo: Memo, infer: Infer, epoch: int) -> Memo:
+    """A trained source model votes once. In a grid the model is new, and votes every epoch."""
+    grid = task.targets[0].shifts > 0
+    ramp = min(epoch / epochs / RAMP, 1) if grid else float(epoch == 0)
+    if ramp == 0:
+        return memo
+    source, target = Pool.of(task.sources.domains), Pool.of(task.targets)
+    shares = np.bincount(np.asarray(source.labels), minlength=task.sources.classes) / len(source)
+    opinions, embeddings = infer(_opinions, target.rows)
+    votes = np.zeros_like(memo["votes"])
+    for d, domain in enumerate(task.targets):
+        own, heads = target.domain == d, opinions.shape[1]
+        says = [SHIFTED_VOTE * ramp if condition else 1 for condition in domain.conditions]
+        evidence = np.array([*says, 0] if grid else [1 / heads] * heads) @ opinions[own]
+        evidence = spread(evidence, [z[own] for z in embeddings], settings.neighbours)
+        votes[own] = balance(evidence, shares, settings.balance)
+    votes = (votes + memo["votes"]) / 2 if memo["votes"].any() else votes
+    sharpened = votes**2 / (votes**2).sum(1, keepdims=True)
+    confidence = sharpened.max(1, keepdims=True)
+    memo = relabel(memo, epoch, votes.argmax(1), confidence[:, 0] > 0.5)
+    return memo | {"votes": votes, "soft_labels": ramp * confidence * sharpened}
+
+
+def target_stages(settings: Braid, recipe: Recipe, task: Task) -> tuple[Stage, ...]:
+    source, target, shape = Pool.of(task.sources.domains), Pool.of(task.targets), recipe.shape(task)
+
+    def plan(memo: Memo, rng: np.random.Generator) -> dict[str, Draw]:
+        voted = target.labelled(memo["soft_labels"])
+        return {"source": source.draw(rng, shape), "target": voted.draw(rng, shape)}
+
+    epochs, none = recipe.train.epochs, np.zeros((len(target), task.sources.classes), np.float32)
+    return adaptation_stage(
+        "braid",
+        settings,
+        recipe,
+        task,
+        objective,
+        BraidModel,
+        plan=plan,
+        memo=pseudo_label_memo(epochs, len(target)) | {"votes": none, "soft_labels": none},
+        refresh=partial(refresh, settings, task, epochs),
+    )
+
+
+METHOD = Method(("grid", "subjects"), Braid(), target_stages, classifier=averaged)

@@ -1,0 +1,40 @@
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from mmda_jax.methods.braid import recombine
+from mmda_jax.methods.common.consensus import balance, spread
+
+
+@pytest.mark.parametrize("strength", [0, 0.5, 0.75, 1])
+def test_balancing_like_rows_keeps_a_power_of_their_odds(strength):
+    # At the fixed point the log-odds are (1 - strength) evidence + strength prior.
+    evidence, shares = np.log(np.tile([0.9, 0.1], (4, 1))), np.array([0.25, 0.75])
+    votes = balance(evidence, shares, strength)
+    assert_allclose(votes[:, 0] / votes[:, 1], 9 ** (1 - strength) / 3**strength, rtol=1e-4)
+
+
+def test_clear_evidence_keeps_a_skewed_target_skewed():
+    evidence = 12 * np.eye(2)[[0] * 9 + [1]]
+    assert balance(evidence, np.full(2, 0.5), 0.75).argmax(1).tolist() == [0] * 9 + [1]
+
+
+def test_only_mutual_neighbours_share_evidence():
+    # Rows 0 and 1 are each other's nearest. Row 2's nearest is row 1, which does not return it.
+    angles = np.radians([0, 10, 40, 180, 190, 220])
+    points = np.stack([np.cos(angles), np.sin(angles)], 1)
+    evidence = np.array([[4.0], [0], [100], [0], [0], [0]])
+    assert spread(evidence, [points], 1)[:3, 0].tolist() == [3, 1, 100]
+    assert np.array_equal(spread(evidence, [points], 0), evidence)
+
+
+def test_recombination_borrows_within_a_class_by_the_odds():
+    labels = np.tile(np.eye(2), (200, 1))
+    odds = np.stack([np.repeat([1.0, 5.0], 200), np.repeat([0.0, 1.0], 200)])
+    rows = np.arange(400.0)[:, None]
+    first, second = (np.ravel(x) for x in recombine(jax.random.key(0), [rows, rows], labels, odds))
+    assert np.array_equal(first % 2, np.arange(400) % 2)
+    assert np.mean(first >= 200) == pytest.approx(5 / 6, abs=0.06)
+    assert not second[:200].any()  # These rows lack the modality, and so lend it to none.
+    assert second[200:].min() >= 200
