@@ -23,6 +23,7 @@ def apply(shift, sample, seed=0, root=Path()):
     return shift.corruption([], root)(sample, np.random.default_rng(seed))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CORRUPTIONS)
 def test_each_visual_corruption_grows_with_severity_and_follows_its_seed(name):
     state, errors = np.random.get_state()[1].copy(), []
@@ -37,6 +38,7 @@ def test_each_visual_corruption_grows_with_severity_and_follows_its_seed(name):
     np.testing.assert_array_equal(np.random.get_state()[1], state)
 
 
+@pytest.mark.slow
 def test_visual_corruptions_have_the_published_strengths():
     assert len(set(CORRUPTIONS)) == 15
     noisy = apply(ImageCorruption("gaussian_noise", 2), GREY)
@@ -100,6 +102,7 @@ def test_a_fifth_of_the_words_is_masked_on_average(count, possible):
     assert set(masked) == possible and np.mean(masked) == pytest.approx(count / 5, abs=0.05)
 
 
+@pytest.mark.slow
 def test_mistakes_name_their_remedy(tmp_path, monkeypatch):
     with pytest.raises(UserError, match=r"wind\.wav.*noise_root"):
         Background(file="wind.wav").check(tmp_path)

@@ -37,7 +37,7 @@ def tuned_features(spec, samples):
     arrays = trunk(samples)
     assert [trunk.output_bytes(sample) for sample in samples] == [x.nbytes for x in arrays]
     tail = spec.tail(arrays[0].shape, nnx.Rngs(0))
-    values, lengths = run(tail.pretrained, padded(arrays))
+    values, lengths, _ = run(tail.pretrained, padded(arrays))
     return [np.asarray(x)[: None if lengths is None else lengths[i]] for i, x in enumerate(values)]
 
 
