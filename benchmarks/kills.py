@@ -61,7 +61,7 @@ def broken_run(config: Path, workdir: Path, steps: int, seed: int) -> list[str]:
     rng = np.random.default_rng(seed)
     kinds = rng.permutation(["checkpoint write", ANY_TIME, ANY_TIME]).tolist()
     training = zip(kinds, np.sort(rng.integers(1, steps, 3)).tolist(), strict=True)
-    hits = []
+    hits: list[str] = []
     for kind, step in [("cache write", 0), *training, ("report write", steps)]:
         with runs.started(config, workdir, *FLAGS) as process:
             if not (hit := kill(process, workdir, kind, step, rng)):

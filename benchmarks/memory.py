@@ -44,7 +44,9 @@ class Collective(NamedTuple):
 
 def compiled_step(program: Program, state: TrainState, batch: Batch) -> Any:
     step: Any = compile_step(program)
-    return step.lower(state, batch, jax.random.key(0), np.float32(1)).compile()
+    # On a CPU this pass removes the barriers of gradient checkpointing before scheduling.
+    options = {"xla_disable_hlo_passes": "cse_barrier_expander"}
+    return step.lower(state, batch, jax.random.key(0), np.float32(1)).compile(options)
 
 
 def collectives(compiled: Any) -> list[Collective]:
@@ -84,10 +86,10 @@ def abstract_step(settings: Settings, devices: Devices) -> tuple[Program, TrainS
     rngs = nnx.Rngs(0)
     tails = {n: m.encoder.tail(SHAPES[n], rngs) for n, m in settings.modalities.items()}
     model = new_model(tails, Blueprint(settings.head, CLASSES, (*SHAPES.values(),)), rngs)
-    programs = []
+    seal, programs = stage.init(model, rngs)[0], []
 
     def first_state() -> TrainState:
-        program, state = start(stage, stage.init(nnx.clone(model), nnx.Rngs(0))[0], devices)
+        program, state = start(stage, seal, devices)
         programs.append(program)
         return state
 

@@ -1,9 +1,13 @@
 """One stage's checkpoints: a folder per step, with Orbax arrays by name and JSON notes."""
 
+import errno
+import functools
 import json
 import logging
+import os
 import re
 import shutil
+import sys
 import uuid
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -97,11 +101,7 @@ class Checkpoints:
                 write_text(scratch / "notes.json", json.dumps(notes))
                 orbax.save(scratch / "arrays", arrays)
         except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
-            cause = getattr(error, "strerror", None) or _system_error(error)
-            raise OSError(
-                f"Cannot write the checkpoint {place}: {cause}. Earlier checkpoints are kept; "
-                "make room and run the same command again."
-            ) from error
+            raise _write_error(error, place) from error
         for old in self._steps()[:-KEPT]:
             shutil.rmtree(old)
 
@@ -143,9 +143,26 @@ def _read(place: Path) -> dict[str, Any]:
 
 def _orbax() -> ocp.Checkpointer:
     """A checkpointer that waits for no other host."""
+    _hide_echoes()
     alone = ocp.options.MultiprocessingOptions(active_processes={0})
     handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
     return ocp.Checkpointer(handler, multiprocessing_options=alone)
+
+
+@functools.cache
+def _hide_echoes() -> None:
+    """Drops the tracebacks with which Orbax would bury the error that it also raises.
+
+    It logs that error, and each array that was still in flight then finds its event loop closed.
+    """
+    logging.getLogger("absl").addFilter(lambda r: "_SignalingThread.run() raised" not in str(r.msg))
+    show = sys.unraisablehook
+
+    def hook(unraisable: Any) -> None:
+        if unraisable.object is not None or str(unraisable.exc_value) != "Event loop is closed":
+            show(unraisable)
+
+    sys.unraisablehook = hook
 
 
 def _named(snapshot: Snapshot) -> dict[str, Any]:
@@ -161,6 +178,9 @@ def _layout(array: np.ndarray | None) -> str:
     return "absent" if array is None else f"{array.dtype} {list(array.shape)}"
 
 
-def _system_error(error: Exception) -> str:
-    found = re.search(r"OS error \d+: \w+ ([^\]]+)", str(error))
-    return found[1] if found else str(error)[:200]
+def _write_error(error: Exception, place: Path) -> OSError:
+    quoted = re.search(r"os_error_code='(\d+)'", str(error))
+    code = int(quoted[1]) if quoted else getattr(error, "errno", None)
+    cause = os.strerror(code) if code else str(error)
+    remedy = "Earlier checkpoints are kept, and the same command goes on from them"
+    return OSError(code or errno.EIO, f"{cause}. {remedy}. Cannot write", str(place))

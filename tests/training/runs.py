@@ -50,7 +50,7 @@ def first_stage(trial):
     method, task = trial.settings.method, trial.split.tasks[0][0]
     arguments = (trial.settings.method_settings, trial.settings.recipe)
     stages = method.source_stages(*arguments, task.sources) + method.target_stages(*arguments, task)
-    return StageRun(stages[0], trial.untrained(), trial.inference, 0)
+    return StageRun(stages[0], trial.untrained(), trial.inference, (trial.seed, task.name))
 
 
 def config_file(folder, protocol):

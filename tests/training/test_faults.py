@@ -59,7 +59,7 @@ def test_a_failed_write_names_the_path_and_leaves_the_last_checkpoint_whole(grid
         # Enough for the log and the notes, but not for the arrays.
         resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (4000, 4000))
         output = runs.ended(process, 1)
-    assert f"mmda: Cannot write the checkpoint {work}" in output
+    assert f"Cannot write: '{work / 'checkpoints'}" in output
     assert "File too large" in output and "Traceback" not in output
     assert runs.saved_steps(work) and not [*work.rglob(".*.part*")]
     assert "damaged" not in runs.finish(grid.config, work, *LONG)

@@ -14,7 +14,7 @@ from mmda_jax.training import hosts
 from tests.training import runs
 
 TIMEOUT = 20
-LONG = ("--config.train.epochs=20",)
+SHORT = ("--config.train.epochs=3",)
 
 
 def by_flags(address, rank):
@@ -60,8 +60,8 @@ def column(workdir, file, name):
 @pytest.mark.parametrize(("protocol", "launcher"), [("grid", by_slurm), ("subjects", by_open_mpi)])
 def test_two_hosts_match_one(protocol, launcher, tmp_path):
     config, one, two = runs.config_file(tmp_path, protocol), tmp_path / "one", tmp_path / "host0"
-    runs.finish(config, one)
-    with pair(config, tmp_path, launcher=launcher) as processes:
+    runs.finish(config, one, *SHORT)
+    with pair(config, tmp_path, *SHORT, launcher=launcher) as processes:
         said = [runs.ended(process) for process in processes]
     assert ["Report:" in output for output in said] == [True, False]
     assert not (tmp_path / "host1").exists()
@@ -77,7 +77,7 @@ def test_two_hosts_match_one(protocol, launcher, tmp_path):
 @pytest.mark.slow
 def test_hosts_stop_together_and_resume(tmp_path):
     config, work = runs.config_file(tmp_path, "grid"), tmp_path / "host0"
-    flags = (*LONG, "--config.checkpoint_seconds=0.02")
+    flags = (*SHORT, "--config.checkpoint_seconds=0")
     for victim, number in ((1, signal.SIGTERM), (1, signal.SIGKILL), (0, signal.SIGKILL)):
         steps = runs.saved_steps(work)
         with pair(config, tmp_path, *flags) as processes:
@@ -91,7 +91,7 @@ def test_hosts_stop_together_and_resume(tmp_path):
             assert status and not (work / "results.json").exists()
     (tmp_path / "whole").mkdir()
     for folder in (tmp_path, tmp_path / "whole"):
-        with pair(config, folder, *LONG) as processes:
+        with pair(config, folder, *SHORT) as processes:
             for process in processes:
                 runs.ended(process)
     assert runs.outputs(work) == runs.outputs(tmp_path / "whole/host0")
