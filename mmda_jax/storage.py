@@ -97,15 +97,15 @@ def sweep(folder: Path, idle_seconds: float = -math.inf) -> None:
     Where another process may be writing, `idle_seconds` must be longer than any write.
     """
     for path in folder.glob(".*"):
-        with suppress(OSError):  # Another process took it first, or it is another user's.
+        with suppress(OSError):  # Another process took it first.
             if _SCRATCH.fullmatch(path.name) and time.time() - path.stat().st_mtime >= idle_seconds:
                 _remove(path)
 
 
 def _remove(path: Path) -> None:
-    if path.is_dir():
-        shutil.rmtree(path)
-    path.unlink(missing_ok=True)
+    """A failure here must not hide the one before it. `sweep` takes what is left."""
+    with suppress(OSError):
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
 def write_text(path: Path, text: str) -> None:

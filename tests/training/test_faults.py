@@ -61,8 +61,9 @@ def test_a_failed_write_names_the_path_and_leaves_the_last_checkpoint_whole(grid
         output = runs.ended(process, 1)
     assert f"Cannot write: '{work / 'checkpoints'}" in output
     assert "File too large" in output and "Traceback" not in output
-    assert runs.saved_steps(work) and not [*work.rglob(".*.part*")]
+    assert runs.saved_steps(work)
     assert "damaged" not in runs.finish(grid.config, work, *LONG)
+    assert not [*work.rglob(".*.part*")]
     assert runs.outputs(work) == grid.outputs
 
 
