@@ -41,6 +41,8 @@ class Braid:
     Attributes:
         neighbours: How many nearest rows may share their evidence.
         balance: How hard the votes are pulled towards the source's class shares, up to 1.
+        vetting: In a grid, the share of the source that is held back during the ramp, to learn
+            which modalities can teach at all.
         recombination: The weight of the loss on recombined rows.
         smoothing: Label smoothing, which keeps one head from outvoting the others.
         averaging: The decay per step of the weights' moving average, which predicts.
@@ -48,6 +50,7 @@ class Braid:
 
     neighbours: int = 5
     balance: float = 0.75
+    vetting: float = 0.1
     recombination: float = 1.0
     smoothing: float = 0.1
     averaging: float = 0.98
@@ -55,7 +58,8 @@ class Braid:
     def __post_init__(self) -> None:
         require_at_least(0, self, *vars(self))
         require(self.balance <= 1, "balance must be at most 1.")
-        require(max(self.smoothing, self.averaging) < 1, "smoothing and averaging must be below 1.")
+        for name in ("vetting", "smoothing", "averaging"):
+            require(getattr(self, name) < 1, f"{name} must be below 1.")
 
 
 class Average(nnx.Variable):
@@ -137,37 +141,55 @@ def _opinions(model: BraidModel, inputs: Inputs) -> tuple[jax.Array, list[jax.Ar
     return jax.nn.log_softmax(jnp.stack([*logits, model.classifier.fuse(z)], 1)), z
 
 
+def teaching_weights(predicted: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
+    """Per modality, 1 if it beats chance by half as much as the best does, falling to 0 at chance.
+
+    Args:
+        predicted: Each modality's classes for rows that it has not trained on, [rows, modalities].
+    """
+    shares = np.bincount(labels, minlength=classes) / len(labels)
+    margins = (predicted == labels[:, None]).mean(0) - shares[predicted].mean(0)
+    return (2 * margins / max(margins.max(), 1e-6)).clip(0, 1).astype(np.float32) ** 2
+
+
 def refresh(settings: Braid, task: Task, epochs: int, memo: Memo, infer: Infer, epoch: int) -> Memo:
     """A trained source model votes once. In a grid the model is new, and votes every epoch."""
-    grid = task.targets[0].shifts > 0
+    grid, classes = task.targets[0].shifts > 0, task.sources.classes
     ramp = min(epoch / epochs / RAMP, 1) if grid else float(epoch == 0)
     if ramp == 0:
         return memo
     source, target = Pool.of(task.sources.domains), Pool.of(task.targets)
-    shares = np.bincount(np.asarray(source.labels), minlength=task.sources.classes) / len(source)
+    labels, held = np.asarray(source.labels), memo["held_back"]
+    if held.any():
+        predicted = infer(_opinions, source.rows[held])[0][:, :-1].argmax(2)
+        teaches = teaching_weights(predicted, labels[held], classes)
+        memo = memo | {"teaches": teaches, "held_back": held & (ramp < 1)}
+    shares = np.bincount(labels, minlength=classes) / len(labels)
     opinions, embeddings = infer(_opinions, target.rows)
-    votes = np.zeros_like(memo["votes"])
+    votes, weights = np.zeros_like(memo["votes"]), np.zeros((len(target), 1), np.float32)
     for d, domain in enumerate(task.targets):
-        own, heads = target.domain == d, opinions.shape[1]
-        says = [SHIFTED_VOTE * ramp if condition else 1 for condition in domain.conditions]
-        evidence = np.array([*says, 0] if grid else [1 / heads] * heads) @ opinions[own]
+        own, clean = target.domain == d, np.equal(domain.conditions, 0)
+        says = np.append(memo["teaches"] * np.where(clean, 1, SHIFTED_VOTE * ramp), not grid)
+        evidence = (says if grid else says / says.sum()) @ opinions[own]
         evidence = spread(evidence, [z[own] for z in embeddings], settings.neighbours)
         votes[own] = balance(evidence, shares, settings.balance)
+        weights[own] = ramp * memo["teaches"].max(where=clean, initial=0)
     votes = (votes + memo["votes"]) / 2 if memo["votes"].any() else votes
     sharpened = votes**2 / (votes**2).sum(1, keepdims=True)
-    confidence = sharpened.max(1, keepdims=True)
-    memo = relabel(memo, epoch, votes.argmax(1), confidence[:, 0] > 0.5)
-    return memo | {"votes": votes, "soft_labels": ramp * confidence * sharpened}
+    weights *= sharpened.max(1, keepdims=True)
+    memo = relabel(memo, epoch, votes.argmax(1), weights[:, 0] > 0.5)
+    return memo | {"votes": votes, "soft_labels": weights * sharpened}
 
 
 def target_stages(settings: Braid, recipe: Recipe, task: Task) -> tuple[Stage, ...]:
     source, target, shape = Pool.of(task.sources.domains), Pool.of(task.targets), recipe.shape(task)
 
     def plan(memo: Memo, rng: np.random.Generator) -> dict[str, Draw]:
-        voted = target.labelled(memo["soft_labels"])
-        return {"source": source.draw(rng, shape), "target": voted.draw(rng, shape)}
+        sources = source.draw(rng, shape, ~memo["held_back"])
+        return {"source": sources, "target": target.labelled(memo["soft_labels"]).draw(rng, shape)}
 
     epochs, none = recipe.train.epochs, np.zeros((len(target), task.sources.classes), np.float32)
+    held = int(settings.vetting * len(source)) if recipe.protocol == "grid" else 0
     return adaptation_stage(
         "braid",
         settings,
@@ -176,7 +198,13 @@ def target_stages(settings: Braid, recipe: Recipe, task: Task) -> tuple[Stage, .
         objective,
         BraidModel,
         plan=plan,
-        memo=pseudo_label_memo(epochs, len(target)) | {"votes": none, "soft_labels": none},
+        memo=pseudo_label_memo(epochs, len(target))
+        | {
+            "votes": none,
+            "soft_labels": none,
+            "held_back": np.random.default_rng(0).permutation(len(source)) < held,
+            "teaches": np.ones(len(task.sources.modalities), np.float32),
+        },
         refresh=partial(refresh, settings, task, epochs),
     )
 

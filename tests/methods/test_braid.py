@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from mmda_jax.methods.braid import recombine
+from mmda_jax.methods.braid import recombine, teaching_weights
 from mmda_jax.methods.common.consensus import balance, spread
 
 
@@ -27,6 +27,14 @@ def test_only_mutual_neighbours_share_evidence():
     evidence = np.array([[4.0], [0], [100], [0], [0], [0]])
     assert spread(evidence, [points], 1)[:3, 0].tolist() == [3, 1, 100]
     assert np.array_equal(spread(evidence, [points], 0), evidence)
+
+
+def test_a_modality_teaches_as_far_as_it_beats_chance():
+    labels = np.arange(16) % 2
+    # Right in 16, 12, 10 and 8 of the rows; the last always names class 0.
+    guesses = [np.where(np.arange(16) < wrong, 1 - labels, labels) for wrong in (0, 4, 6)]
+    predicted = np.stack([*guesses, 0 * labels], 1)
+    assert teaching_weights(predicted, labels, 2).tolist() == [1, 1, 0.25, 0]
 
 
 def test_recombination_borrows_within_a_class_by_the_odds():
