@@ -153,7 +153,8 @@ def report_training(name: str, case: Case, rounds: int, scratch: Path) -> None:
     print_ratio(f"{name} training step, cached", ours, theirs)
     print(
         f"{name} filling the cache: {1e3 * filling / count:.0f} ms and "
-        f"{cache.paths[0].stat().st_size / 1e3:.0f} kB per sample, {filling / theirs:.2f} of a PyTorch epoch"
+        f"{cache.paths[0].stat().st_size / 1e3:.0f} kB per sample, "
+        f"{filling / theirs:.2f} of a PyTorch epoch"
     )
 
 

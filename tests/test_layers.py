@@ -28,7 +28,7 @@ def imported_parts(path):
             prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
             for alias in node.names:
                 top, *rest = (prefix + alias.name).split(".")
-                if top == "mmda_jax" and rest != ["__version__"]:
+                if top == "mmda_jax" and rest not in ([], ["__version__"]):
                     yield rest[0]
 
 

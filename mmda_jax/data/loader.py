@@ -24,9 +24,9 @@ def read_batch(
     streams, start = {}, 0
     for name, draw in plan.items():
         rows, domain, labels, mask = (None if x is None else x[step] for x in draw)
-        known: Any = (features.conditions[rows], domain, labels, mask)
-        present: Any = None if features.present is None else features.present[rows]
-        streams[name] = Stream(start, start + draw.rows.shape[1], *known, present)
+        present = None if features.present is None else features.present[rows]
+        known: Any = (features.conditions[rows], domain, labels, mask, present)
+        streams[name] = Stream(start, start + draw.rows.shape[1], *known)
         start = streams[name].stop
     rows = np.concatenate([draw.rows[step] for draw in plan.values()])
     return Batch(features.take(rows, share), streams)

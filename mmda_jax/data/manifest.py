@@ -74,7 +74,7 @@ def read_manifest(
         recordings=recordings[keep],
         starts=np.nan_to_num(starts[keep]),
         modalities={
-            name: files[name].samples(keep) if name in files else [column[i] for i in keep]
+            name: files[name].samples(keep) if name in files else [column[i] for i in keep.tolist()]
             for name, column in modalities.items()
         },
         splits=splits[keep] if "split" in sheet.cells else None,
@@ -103,10 +103,10 @@ class _Manifest:
         self.unused = [other for other in self.unused if other != name]
         return self.cells[name]
 
-    def place(self, row: int, name: str) -> str:
+    def place(self, row: int | np.integer, name: str) -> str:
         return f"{self.path.name}, row {self.lines[row]}" + f", column {name}" * bool(name)
 
-    def fault(self, row: int, name: str, message: str) -> None:
+    def fault(self, row: int | np.integer, name: str, message: str) -> None:
         self.problems.append(f"{self.place(row, name)}: {message}")
         self.sound[row] = False
 
@@ -199,18 +199,19 @@ class _Manifest:
     ) -> dict[str, FileColumn]:
         columns, readable, folder = {}, self.sound.copy(), self.path.parent
         timed = ~(ends <= np.nan_to_num(starts))
+        starts, ends = np.where(timed, [starts, ends], np.nan)
         skipped: list[str] = []
         for name, cells in self.cells.items():
             wanted = lists_files(cells, folder) if layouts is None else name in layouts
             if name in COLUMNS or not wanted:
                 continue
-            spans = (np.where(timed, times, np.nan) for times in (starts, ends))
             expected = layouts and layouts[name]
             columns[name] = column = FileColumn(
                 name,
                 self.column(name),
                 folder,
-                *spans,
+                starts,
+                ends,
                 self.amounts(f"{name}_rate"),
                 expected or None,
             )

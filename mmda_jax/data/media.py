@@ -105,7 +105,8 @@ def frames_at(path: Path, times: Sequence[float] | np.ndarray) -> Iterator[np.nd
         stream, (origin, duration) = container.streams.video[0], _clock(container)
         frames = _decode(container, stream, origin + min(times[0], duration))
         shown, following = next(frames, None), next(frames, None)
-        require(shown is not None, f"{path} holds no frame.")
+        if shown is None:
+            raise UserError(f"{path} holds no frame.")
         for time in times:
             while following is not None and following.time - origin <= time + 1e-4:
                 shown, following = following, next(frames, None)

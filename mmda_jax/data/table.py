@@ -113,7 +113,7 @@ class Table:
     def first(self, modality: str) -> Any:
         """The first sample that has the modality."""
         require(bool(self.present[modality].any()), f"No sample has the modality {modality}.")
-        return self.modalities[modality][self.present[modality].argmax()]
+        return self.modalities[modality][int(self.present[modality].argmax())]
 
     def layout(self, modality: str) -> Layout:
         """The layout that the modality's reader found, or else that of its first sample."""
