@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -24,7 +25,9 @@ def test_variants_resolve_and_are_documented(path, tmp_path):
     study = load_study(path)
     config = load_config(study.base, study.overrides)
     assert study.protocol in ("", config.protocol)
-    runs = plan_runs(list(study.variants(config)), config, synthetic.table(), tmp_path)
+    # An edit needs the base's own data.
+    variants = [replace(variant, edit=None) for variant in study.variants(config)]
+    runs = plan_runs(variants, config, synthetic.table(), tmp_path)
     assert len({run.folder for run in runs}) > 1
     assert f"`{path.stem}`" in (ROOT / "docs/studies.md").read_text(encoding="utf-8")
 
