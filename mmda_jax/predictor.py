@@ -114,16 +114,16 @@ class Predictor:
 
     def _input(self, name: str, samples: Sequence[Any]) -> Input:
         """Rows are filled up to a power of 8, so that few shapes are compiled."""
-        given, trunk = [x for x in samples if x is not None], self.trunks[name]
+        given = [x for x in samples if x is not None] or [self.saved.layouts[name].blank()]
+        trunk = self.trunks[name]
         arrays = trunk(given) if trunk else [np.asarray(x, np.float32) for x in given]
         if name in self.saved.statistics:
             arrays = [self.saved.statistics[name].standardise(x) for x in arrays]
         shape = self.saved.model.blueprint.shapes[self.modalities.index(name)]
-        filler = arrays[0] if arrays else np.zeros([size or 1 for size in shape], np.uint8)
         size = next(size for size in (1, 8, BATCH) if size >= len(samples))
         present: Any = np.array([x is not None for x in samples] + [False] * (size - len(samples)))
         remaining = iter(arrays)
-        arrays = [next(remaining) if has else filler for has in present]
+        arrays = [next(remaining) if has else arrays[0] for has in present]
         if all(x.shape == shape for x in arrays):
             return Input(np.stack(arrays), None, present)  # type: ignore[arg-type]
         return padded(arrays, max(map(len, arrays)))._replace(present=present)

@@ -1,7 +1,6 @@
 """Braid beside no adaptation where adapting can do harm. The base's modalities must be arrays."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,7 +20,8 @@ def first_channels(table: Table) -> Table:
     )
 
 
-def as_noise(name: str, table: Table) -> Table:
+def last_as_noise(table: Table) -> Table:
+    name = max(table.modalities)
     noise = np.random.default_rng(0).standard_normal(np.shape(table.modalities[name]), np.float32)
     return replace(table, modalities={**table.modalities, name: noise})
 
@@ -43,7 +43,7 @@ def variants(config: ConfigDict) -> list[Variant]:
     cases = [
         Variant("skewed", {"data.thinnest_class": 0.1}),
         Variant("three channels", edit=first_channels),
-        Variant("a noise modality", edit=partial(as_noise, max(config.modalities))),
+        Variant("a noise modality", edit=last_as_noise),
         Variant("no shift", unshifted, edit=None if unshifted else mixed_subjects),
     ]
     return [

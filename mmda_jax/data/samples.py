@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mmda_jax.core import Audio, UserError, require
+from mmda_jax.core import Audio, Sample, UserError, require
 from mmda_jax.storage import digest
 
 KINDS = ("audio", "image", "series", "text", "vector", "video")
@@ -28,6 +28,13 @@ class Layout:
     channels: int = 0
     names: tuple[str, ...] = ()
     rate: float = 0.0
+
+    def blank(self) -> Sample:
+        """A short, empty sample, to stand where a missing one is masked."""
+        if self.kind in ("series", "vector"):
+            return np.zeros((1, self.channels) if self.kind == "series" else self.channels, "f")
+        others: dict[str, Sample] = {"audio": Audio(np.zeros(1000, "f"), 1000), "text": "the"}
+        return others.get(self.kind, np.zeros((8, 8, 3), np.uint8))
 
     def require_like(self, expected: "Layout") -> None:
         """Raises a `UserError` that names the difference, if there is one."""

@@ -100,7 +100,7 @@ def test_validation_rows_are_held_apart_from_the_source():
 def test_thinning_skews_the_targets_alone():
     split = subjects(synthetic.table(per_class=200), CLEAN, replace(DATA, thinnest_class=0.1), 0)
     counts = [np.bincount(holdout.targets[0].labels) for _, holdout in split.tasks]
-    assert np.min(counts) < 100 < np.max(counts)
+    assert 0 < 2 * np.min(counts) < np.max(counts) < 175  # Unthinned, each has about 150.
     assert {len(domain.rows) for domain in split.sources.domains} == {600}
 
 

@@ -50,9 +50,10 @@ def test_the_source_stage_is_shared_by_targets_and_methods(cache, tmp_path, monk
 
 def test_selection_prefers_a_copy_of_the_target_and_uda_keeps_all(cache, tmp_path):
     table = synthetic.table()
-    # Subject 2 and target 5 show the same samples of a single class.
+    # Subject 2 and target 5 show nearly the same samples, of a single class.
     for x in table.modalities.values():
         x[(table.subjects == "2") | (table.subjects == "5")] = np.tile(x[96:112], (6, 1))
+        x[table.subjects == "5"] += 0.01
     table.labels[table.subjects == "2"] = 0
     memo = fit(cache, tmp_path / "a", table=table)[1].target[0].memo
     assert memo["selected"].tolist() == [False, False, True, False]
