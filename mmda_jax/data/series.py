@@ -1,5 +1,6 @@
 """Sensor series and feature vectors in .npy and .csv files."""
 
+import re
 import threading
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +15,7 @@ from mmda_jax.data.spreadsheet import SEPARATORS, column_name, numbers, parse, r
 
 TIME_NAMES = ("time", "t", "seconds", "time_s", "timestamp", "time_ms", "datetime")
 _NOT_NUMBERS = ("nan", "inf", "na", "n/a", "null", "none")
+_DECIMAL = re.compile(r"[-+]?\d*[.,]\d+")
 _PARSED_BYTES = 256 << 20
 
 
@@ -86,7 +88,15 @@ def _read_csv(path: Path, modified: int) -> Series:
     first = next((i for i, row in enumerate(cells[:50]) if _is_data(row)), None)
     if first is None:
         raise UserError(f"{path.name} has no row of plain numbers. Remove its columns of text.")
+    numbered = [str(column) for column in range(cells.shape[1] - 1)]
+    first += (
+        cells[first, :-1].tolist() == numbered and "." in last
+    )  # The header that pandas writes.
     header = [column_name(cell) for cell in cells[first - 1]] if first else []
+    require(
+        not (first and any(header[1:]) and any(_DECIMAL.fullmatch(c) for c in cells[first - 1])),
+        f"{path.name}, row {lines[first - 1]} mixes numbers and words. Repair the file.",
+    )
     cells, lines, filled = cells[first:], lines[first:], cells[first:].any(0).astype(bool)
     if any(used and not name for name, used in zip(header[1:], filled[1:], strict=False)):
         require(
@@ -101,8 +111,12 @@ def _read_csv(path: Path, modified: int) -> Series:
     times = None
     if clock is not None:
         filled[clock], times = False, numbers(cells[:, clock], separator)
-        times = (times - times[0]) / (1000 if header[clock] == "time_ms" else 1)
-        require(not (np.diff(times) < 0).any(), f"{path.name}: its time runs backwards.")
+        if np.isnan(times).all():  # Dates, which are neither a channel nor seconds.
+            times = None
+        else:
+            rising = np.isfinite(times).all() and (np.diff(times) >= 0).all()
+            require(bool(rising), f"{path.name}: its times must be numbers that never fall.")
+            times = (times - times[0]) / (1000 if header[clock] == "time_ms" else 1)
     values = numbers(cells[:, filled], separator)
     for row, column in np.argwhere(~np.isfinite(values))[:1]:
         raise UserError(

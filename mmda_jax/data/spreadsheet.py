@@ -33,9 +33,10 @@ def read_text(path: Path) -> str:
     require(path.is_file(), f"The file {path} does not exist.")
     require(path.stat().st_size <= MAX_BYTES, f"{path} is over the limit of 1 GiB for a CSV file.")
     encodings = ["utf_8", "utf_16", "cp1252"]
-    match = charset_normalizer.from_path(path, cp_isolation=encodings, threshold=2).best()
-    require(match is not None, f"{path} is not text. Save it as CSV in UTF-8.")
-    return str(match)
+    matches = charset_normalizer.from_path(path, cp_isolation=encodings, threshold=100)
+    require(len(matches) > 0, f"{path} is not text. Save it as CSV in UTF-8.")
+    # Nearly any bytes are valid Windows-1252, so it comes last.
+    return str(min(matches, key=lambda match: match.encoding == "cp1252"))
 
 
 def column_name(cell: str) -> str:
@@ -124,7 +125,7 @@ def numbers(cells: np.ndarray, separator: str) -> np.ndarray:
     """
     import pandas as pd
 
-    flat = cells.ravel().tolist()
+    flat = [cell.replace("\N{MINUS SIGN}", "-") for cell in cells.flat]
     commas = [cell for cell in flat if "," in cell]
     thousands = separator != ";" and all(re.fullmatch(_THOUSANDS, cell) for cell in commas)
     if commas and not thousands and not any("." in cell for cell in flat):

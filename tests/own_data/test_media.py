@@ -96,13 +96,14 @@ SERIES = "time,x,y\n10,0.5,-1\n10.5,1.5,2\n11,2.5,3e0\n11.5,3.5,4\n"
     "text",
     [
         SERIES,
+        SERIES.replace("-", "\N{MINUS SIGN}"),
         SERIES.replace(",", ";").replace(".", ",").replace("\n", "\r\n"),
         "Watch export\n\n" + SERIES.upper().replace(",", "\t") + "\n\n",
         "".join(f"{i or ''},{line}\n" for i, line in enumerate(SERIES.splitlines())),
     ],
 )
 def test_a_series_is_cut_by_its_clock_however_it_was_saved(tmp_path, text):
-    (tmp_path / "a.csv").write_text(text, newline="")
+    (tmp_path / "a.csv").write_text(text, "utf-8", newline="")
     values, layout = Clip(tmp_path / "a.csv", 0.5, 1.5).read()
     assert (values.tolist(), layout.names, layout.rate) == ([[1.5, 2], [2.5, 3]], ("x", "y"), 2)
 
@@ -114,6 +115,8 @@ def test_a_series_is_cut_by_its_clock_however_it_was_saved(tmp_path, text):
         ("x,y\n1,nan\n3,4\n5,6\n", "row 2: 'nan'"),
         ("x,y\n1,2\n3,\n4,5\n", "row 3: ''"),
         ("x;y\n1,5;2\n3.5;4\n", "decimal mark"),
+        ("x,y\nabout 1,2.5\n3,4\n", "row 2 mixes numbers and words"),
+        ("time,x\nnan,1\n1,2\n", "its times must be numbers"),
         ("eda\n1,5\n2,5\n", "decimal"),
         ("x,y\n1,5,2,5\n3,5,4,5\n", "decimal"),
     ],
@@ -122,6 +125,11 @@ def test_an_unclear_series_is_refused(tmp_path, text, message):
     (tmp_path / "a.csv").write_text(text)
     with pytest.raises(UserError, match=message):
         Clip(tmp_path / "a.csv").read()
+
+
+def test_numbered_columns_are_a_header(tmp_path):
+    (tmp_path / "a.csv").write_text("0,1\n0.5,2\n1.5,3\n")
+    assert Clip(tmp_path / "a.csv").read()[0].tolist() == [[0.5, 2], [1.5, 3]]
 
 
 def test_an_array_is_cut_only_at_a_known_rate_and_is_never_unpickled(tmp_path):
