@@ -7,6 +7,7 @@ from mmda_jax import default_config, default_modalities
 
 def get_config() -> ConfigDict:
     config = default_config("subjects")
+    config.method = "braid"
     config.by_kind = default_modalities()
 
     # An epoch passes over the data, and takes at least this many steps if there is little.

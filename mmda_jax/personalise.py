@@ -75,7 +75,7 @@ def _config(saved: SavedModel, sources: object, overrides: Mapping[str, Any]) ->
         k: v for k, v in saved.config.items() if k in config and k not in ("cache", "published")
     }
     if stored["method"] in ("source_only", "oracle"):
-        del stored["method"]
+        stored["method"] = "braid"
     config = ConfigDict(config.to_dict() | stored, type_safe=False)
     config.update(seeds=tuple(config.seeds[:1]), report=True, save_model=True, probe=False)
     config.data.prepare = str(bundled_file("data_prep", config.data.prepare) or "")

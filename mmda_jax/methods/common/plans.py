@@ -54,9 +54,10 @@ class Pool:
             keys: The same kind of integer for each row of the pool.
         """
         eligible = np.flatnonzero(among)
-        eligible = eligible[np.argsort(keys[eligible], kind="stable")]
-        first = np.searchsorted(keys[eligible], wanted)
-        count = np.searchsorted(keys[eligible], wanted, side="right") - first
+        own = keys[eligible].astype(np.min_scalar_type(keys.max()))  # Short integers sort in O(n).
+        eligible = eligible[np.argsort(own, kind="stable")]
+        counts = np.bincount(own, minlength=wanted.max() + 1)
+        first, count = (np.cumsum(counts) - counts)[wanted], counts[wanted]
         chosen = rng.integers(len(self), size=wanted.shape)
         found = count > 0
         chosen[found] = eligible[first[found] + rng.integers(count[found])]
