@@ -15,6 +15,7 @@ MAX_TRIANGLE_WEIGHTS = 2**25
 # Both densities start near the standard normal, so the first estimate of information is near 0.
 _SMALL_VALUES = nnx.initializers.normal(0.01)
 _SMALL_OUTPUTS = nnx.initializers.variance_scaling(1e-4, "fan_in", "normal")
+_UNDAMPED_WIDTH = 32
 
 
 class Knife(nnx.Module):
@@ -98,4 +99,7 @@ class _Mlp(nnx.Module):
     def __call__(self, x: jax.Array) -> jax.Array:
         for norm, linear in zip(self.norms, self.linears, strict=True):
             x = jax.nn.relu(linear(norm(x)))
-        return self.out(x).reshape(len(x), *self.shape)
+        # One Adam step moves an output by the rate times the width. Unscaled, a wide network so
+        # drives the tanh of the scales into saturation at once, and it never comes back.
+        damped = x * min(_UNDAMPED_WIDTH / x.shape[1], 1)
+        return self.out(damped).reshape(len(x), *self.shape)
