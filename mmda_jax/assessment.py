@@ -36,7 +36,7 @@ def assess(trial: Trial, tasks: Iterable[Fitted]) -> Outcome:
     means["information"] = float(np.mean([target["information"] for target in targets.values()]))
     if trial.settings.options.probe:
         means["identity_probe"] = _probe(trial, fitted)
-    majority = int(np.bincount(np.asarray(trial.labelled.labels)).argmax())
+    majority = int(trial.labelled.class_counts(len(trial.table.classes)).argmax())
     return Outcome(trial.seed, predictions, histories, adaptation, majority, targets, means)
 
 
@@ -77,7 +77,7 @@ def _health(trial: Trial, fitted: Fitted) -> dict[str, dict[str, Any]]:
         for m, (_, index) in enumerate(embedded.parts)
     ]
     classes, trusted = trial.table.classes, fitted.memo.get("confident")
-    counts = np.bincount(np.asarray(trial.labelled.labels), minlength=len(classes))
+    counts = trial.labelled.class_counts(len(classes))
     return {
         domain.name: health.describe(
             probabilities[span],

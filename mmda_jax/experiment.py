@@ -23,7 +23,7 @@ from mmda_jax.evaluation.outcomes import Outcome
 from mmda_jax.evaluation.results import Results, build_results
 from mmda_jax.evaluation.spreadsheets import loss_rows, prediction_rows, write_csv
 from mmda_jax.evaluation.summary import aligned
-from mmda_jax.inputs import gather, split_table
+from mmda_jax.inputs import DEFAULT_CACHE, gather, split_table
 from mmda_jax.methods.registry import METHODS
 from mmda_jax.models.classifier import CoTrainingModel, Model
 from mmda_jax.saved_model import SavedModel
@@ -35,7 +35,6 @@ from mmda_jax.training.failures import explained
 from mmda_jax.trial import Fitted, Trial
 from mmda_jax.workdir import locked, record_config, record_data, seed_folder
 
-DEFAULT_CACHE = Path("runs", "cache")
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "grain", "numpy")
 
 log = logging.getLogger(__name__)

@@ -12,9 +12,10 @@ from mmda_jax.data.protocols import PROTOCOLS
 from mmda_jax.data.shifts import noise_folder
 from mmda_jax.data.split import Split
 from mmda_jax.data.table import Table
-from mmda_jax.files import load_file
+from mmda_jax.files import load_file, load_function
 from mmda_jax.settings import Settings, resolve
 
+DEFAULT_CACHE = Path("runs", "cache")
 SMALL_IMAGE = 64  # Up to this side, pretrained networks have little to look at.
 
 
@@ -47,7 +48,7 @@ def gather(
 
 
 def load_table(
-    settings: Settings, cache: Path = Path("runs/cache"), problems: Problems | None = None
+    settings: Settings, cache: Path = DEFAULT_CACHE, problems: Problems | None = None
 ) -> Table:
     """Reads the manifest, or runs `prepare`. Faulty rows go to `problems`, if it is given."""
     data, found = settings.data, Problems() if problems is None else problems
@@ -62,7 +63,7 @@ def load_table(
             skip_bad_rows=data.skip_bad_rows,
         )
     else:
-        table = load_file(data.prepare, "prepare")["prepare"](_root(settings), cache / "prepared")
+        table = load_function(data.prepare, "prepare")(_root(settings), cache / "prepared")
         require(isinstance(table, Table), f"{data.prepare}: prepare() must return a Table.")
     if problems is None:
         found.refuse()

@@ -12,9 +12,9 @@ from mmda_jax.config import default_config, override
 from mmda_jax.core import Problems, require
 from mmda_jax.data.table import Table
 from mmda_jax.evaluation.results import Results
-from mmda_jax.experiment import DEFAULT_CACHE, conduct
+from mmda_jax.experiment import conduct
 from mmda_jax.files import bundled_file
-from mmda_jax.inputs import load_table, split_table
+from mmda_jax.inputs import DEFAULT_CACHE, load_table, split_table
 from mmda_jax.models.classifier import CoTrainingModel
 from mmda_jax.predictor import read_for
 from mmda_jax.saved_model import WEIGHTS, SavedModel

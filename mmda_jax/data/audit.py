@@ -6,7 +6,7 @@ import numpy as np
 
 from mmda_jax.core import UNLABELLED, Domain
 from mmda_jax.data.settings import DataSettings
-from mmda_jax.data.split import Split, contents, in_natural_order
+from mmda_jax.data.split import Split, in_natural_order
 from mmda_jax.data.table import Table
 
 
@@ -38,7 +38,7 @@ def split_problems(table: Table, split: Split, data: DataSettings, protocol: str
             f"Leak, column recording: {recording} trains ({a}) and tests ({b}). Keep each "
             "recording in one split, or declare this with --config.data.split=time."
         )
-    copies = {(a, b): None for keys in contents(table) for _, a, b in shared(keys, suspects)}
+    copies = {(a, b): None for keys in table.contents for _, a, b in shared(keys, suspects)}
     for a, b in copies:
         yield f"Leak: {a}, which trains, and {b}, which tests, are copies. Remove one."
     yield from _label_problems(table, split)

@@ -10,7 +10,6 @@ import numpy as np
 from mmda_jax.core import Audio, Sample, UserError, require
 from mmda_jax.storage import digest
 
-KINDS = ("audio", "image", "series", "text", "vector", "video")
 RATE_TOLERANCE = 0.05
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
@@ -35,7 +36,7 @@ class Split:
             self.samples[np.concatenate([np.zeros(0, int), *(d.rows for d in domains)])]
         )
 
-    @property
+    @cached_property
     def parts(self) -> dict[str, np.ndarray]:
         """The samples that are labelled sources, that adapt, and that test."""
         holdouts = [holdout for _, holdout in self.tasks]
@@ -146,24 +147,11 @@ def in_natural_order(names: np.ndarray) -> list[str]:
     return sorted(set(names.tolist()), key=padded)
 
 
-def contents(table: Table) -> list[np.ndarray]:
-    """Keys that two samples share only if one is a copy of the other; "" stands for none.
-
-    Equal sound or video makes a copy. Other modalities may coincide, so all must be equal.
-    """
-    used = [name for name in table.modalities if table.present[name].any()]
-    kinds = {name: table.layout(name).kind for name in used}
-    keys = [table.digests[name] for name in used if kinds[name] in ("audio", "video")]
-    if set(kinds.values()) - {"text"}:
-        keys.append(np.array(["".join(row) for row in zip(*table.digests.values(), strict=True)]))
-    return keys
-
-
 def _joined_by_copies(table: Table) -> np.ndarray:
     """The table's recordings, with one name for those of a subject that hold the same sample."""
     recordings = table.recordings.tolist()
     joined = DisjointSet(recordings)
-    for keys in contents(table):
+    for keys in table.contents:
         first: dict[tuple[str, str], str] = {}
         for subject, key, name in zip(table.subjects, keys, recordings, strict=True):
             if key:

@@ -110,6 +110,20 @@ class Table:
         """A hash of each sample's content, per modality."""
         return {name: np.array(digests_of(samples)) for name, samples in self.modalities.items()}
 
+    @cached_property
+    def contents(self) -> list[np.ndarray]:
+        """Keys that two samples share only if one is a copy of the other; "" stands for none.
+
+        Equal sound or video makes a copy. Other modalities may coincide, so all must be equal.
+        """
+        used = [name for name in self.modalities if self.present[name].any()]
+        kinds = {name: self.layout(name).kind for name in used}
+        keys = [self.digests[name] for name in used if kinds[name] in ("audio", "video")]
+        if set(kinds.values()) - {"text"}:
+            rows = zip(*self.digests.values(), strict=True)
+            keys.append(np.array(["".join(row) for row in rows]))
+        return keys
+
     def first(self, modality: str) -> Any:
         """The first sample that has the modality."""
         require(bool(self.present[modality].any()), f"No sample has the modality {modality}.")

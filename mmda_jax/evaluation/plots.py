@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 from mmda_jax.core import UNLABELLED
 from mmda_jax.evaluation.outcomes import Predictions
 
-_STYLE: Any = {
-    "text.parse_math": False,  # Class and subject names are text, whatever they contain.
+STYLE: Any = {
+    "text.parse_math": False,  # Names are text, whatever they contain.
     "svg.fonttype": "none",
     "font.size": 9,
     "axes.titlesize": 10,
@@ -32,7 +32,7 @@ def panels(titles: Sequence[str], out: io.StringIO, scale: float = 1.0) -> Itera
     columns = min(len(titles), _PER_ROW)
     rows = -(-len(titles) // columns)
     size = (scale * _PANEL_INCHES[0] * columns, scale * _PANEL_INCHES[1] * rows)
-    with matplotlib.rc_context(_STYLE):
+    with matplotlib.rc_context(STYLE):
         figure = Figure(figsize=size, layout="constrained")
         yield [figure.add_subplot(rows, columns, i + 1, title=t) for i, t in enumerate(titles)]
         figure.savefig(

@@ -164,7 +164,7 @@ def refresh(settings: Braid, task: Task, epochs: int, memo: Memo, infer: Infer, 
         predicted = infer(_opinions, source.rows[held])[0][:, :-1].argmax(2)
         teaches = teaching_weights(predicted, labels[held], classes)
         memo = memo | {"teaches": teaches, "held_back": held & (ramp < 1)}
-    shares = np.bincount(labels, minlength=classes) / len(labels)
+    shares = source.class_counts(classes) / len(source)
     opinions, embeddings = infer(_opinions, target.rows)
     votes, weights = np.zeros_like(memo["votes"]), np.zeros((len(target), 1), np.float32)
     for d, domain in enumerate(task.targets):

@@ -12,8 +12,7 @@ from ml_collections import ConfigDict
 from mmda_jax.config import load_config, override
 from mmda_jax.core import require
 from mmda_jax.data.table import Table
-from mmda_jax.experiment import DEFAULT_CACHE
-from mmda_jax.inputs import gather
+from mmda_jax.inputs import DEFAULT_CACHE, gather
 from mmda_jax.study.definition import Study, load_study
 from mmda_jax.study.outputs import write_outputs
 from mmda_jax.study.rows import PENDING, gather_rows

@@ -1,30 +1,18 @@
 """The step against hand-computed updates of a two-parameter model."""
 
+from functools import partial
+
 import jax.numpy as jnp
 import pytest
 from flax import nnx
 
 from mmda_jax import UserError
-from mmda_jax.core import Group, Stage, Update
-from mmda_jax.methods.common.plans import uniform_plan
+from mmda_jax.core import Group, Update
 from mmda_jax.methods.common.schedule import Optimizer
 from mmda_jax.training.checkpoints import Checkpoints
-from mmda_jax.training.trainer import StageRun, train
+from mmda_jax.training.trainer import train
 from tests import synthetic
-
-A, B = nnx.PathContains("a"), nnx.PathContains("b")
-SGD = Optimizer("sgd", rate=0.5, momentum=0.0)
-
-
-class Toy(nnx.Module):
-    def __init__(self):
-        self.a, self.b = nnx.Param(jnp.ones(())), nnx.Param(jnp.ones(()))
-        self.passes = nnx.BatchStat(jnp.zeros(()))
-
-
-def product(settings, model, batch, rngs, progress):
-    model.passes[...] += 1
-    return model.a[...] * model.b[...], {}
+from tests.training.toy import SGD, A, B, product, toy_run
 
 
 def fails_half_way(settings, model, batch, rngs, progress):
@@ -33,14 +21,7 @@ def fails_half_way(settings, model, batch, rngs, progress):
 
 @pytest.fixture
 def stage_run(tmp_path):
-    trial = synthetic.trial(synthetic.config("grid"), tmp_path)
-
-    def build(*updates, steps=1):
-        plan = uniform_plan((steps, 4), source=trial.labelled)
-        stage = Stage("toy", None, 1, steps, lambda *_: (Toy(), {}), plan, updates)
-        return StageRun(stage, Toy(), trial.inference, 0)
-
-    return build
+    return partial(toy_run, synthetic.trial(synthetic.config("grid"), tmp_path))
 
 
 def finish(run):

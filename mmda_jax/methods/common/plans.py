@@ -63,8 +63,8 @@ class Pool:
         chosen[found] = eligible[first[found] + rng.integers(count[found])]
         return self._at(chosen, found)
 
-    def class_counts(self, classes: int, among: np.ndarray) -> np.ndarray:
-        """How many of the rows in `among` have each label."""
+    def class_counts(self, classes: int, among: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """How many of the rows in `among`, by default all, have each label."""
         return np.bincount(np.asarray(self.labels)[among], minlength=classes)
 
     def _at(self, positions: np.ndarray, mask: np.ndarray | None) -> Draw:
