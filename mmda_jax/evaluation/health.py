@@ -5,7 +5,6 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-from scipy.special import entr
 
 COLLAPSED_SHARE = 90.0
 _ENOUGH_ROWS = 10
@@ -13,7 +12,11 @@ _ENOUGH_ROWS = 10
 
 def information(probabilities: np.ndarray) -> float:
     """H(mean prediction) - mean H(prediction), in nats: high if they are varied and sure."""
-    return float(entr(probabilities.mean(0)).sum() - entr(probabilities).sum(1).mean())
+    return float(_entropy(probabilities.mean(0)) - _entropy(probabilities).mean())
+
+
+def _entropy(p: np.ndarray) -> np.ndarray:
+    return -(p * np.log(np.where(p > 0, p, 1))).sum(-1)
 
 
 def describe(

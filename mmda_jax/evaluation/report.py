@@ -26,6 +26,7 @@ def render_report(results: Results, outcomes: Sequence[Outcome]) -> str:
     first, classes = outcomes[0], results["data"]["classes"]
     grid = results["protocol"] == "grid"
     labelled = {task: d for task, d in first.adaptation.items() if "coverage" in d}
+    examples = _examples(first.predictions)
     return environment.get_template("report.html.jinja").render(
         results=results,
         classes=classes,
@@ -37,10 +38,10 @@ def render_report(results: Results, outcomes: Sequence[Outcome]) -> str:
         domains=_domains(results),
         health=first.health,
         selections={task: d["sources"] for task, d in first.adaptation.items() if "sources" in d},
-        pseudo_labels=plots.pseudo_label_progress(labelled) if labelled else None,
+        pseudo_labels=[plots.pseudo_label_progress(*target) for target in labelled.items()],
         curves=_curves(outcomes),
         confusions=_confusions(outcomes),
-        embeddings=plots.embeddings(_examples(first.predictions), classes, shared_axes=grid),
+        embeddings=[plots.embeddings(test, examples[0] if grid else test) for test in examples],
     )
 
 
@@ -62,7 +63,7 @@ def _domains(results: Results) -> list[dict[str, Any]]:
     return rows
 
 
-def _curves(outcomes: Sequence[Outcome]) -> dict[str, str]:
+def _curves(outcomes: Sequence[Outcome]) -> dict[str, list[plots.Chart]]:
     logs: dict[str, list[Any]] = {}
     for outcome in outcomes:
         for (_, stage), log in outcome.histories.items():

@@ -1,6 +1,7 @@
 """A run's results as a few rows and remarks, for the terminal and the report alike."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -8,12 +9,14 @@ from mmda_jax.evaluation.results import Results
 
 METRIC_NAMES = {"weighted_f1": "Weighted F1", "macro_f1": "Macro F1", "accuracy": "Accuracy"}
 MEAN_NAMES = {"source": "source", "all": "all targets", "f": "F-targets", "u": "U-targets"}
+FRAME_SPLIT = "Frame split: the same recordings train and test, so scores are optimistic."
+SEEN_UNLABELLED = "Some scored samples were also seen in training, without their labels."
 
 
-def mean_and_spread(values: Sequence[float]) -> str:
+def mean_and_spread(values: Sequence[float], digits: int = 1) -> str:
     """The mean and, from two values on, their sample standard deviation."""
-    spread = f" ± {np.std(values, ddof=1):.1f}" if len(values) > 1 else ""
-    return f"{np.mean(values):.1f}{spread}"
+    spread = f" ± {np.std(values, ddof=1):.{digits}f}" if len(values) > 1 else ""
+    return f"{np.mean(values):.{digits}f}{spread}"
 
 
 def compared(results: Results) -> list[tuple[str, Results]]:
@@ -41,17 +44,23 @@ def summary_rows(results: Results) -> list[list[str]]:
     return rows if results["summary"] else []
 
 
+def is_frame_split(protocol: str, data: Mapping[str, Any]) -> bool:
+    """Whether recordings both train and test, by the section `data` of a config or of results.
+
+    A grid usually tests on other people, and then a split by frame leaks nothing into the test.
+    """
+    return data["split"] == "frame" and (protocol != "grid" or data.get("within_subjects", False))
+
+
 def remarks(results: Results) -> list[str]:
     """What a reader must know before trusting the scores."""
     notes = []
     if results["oracle"]:
         notes.append("Oracle: this method trained on target labels.")
-    if results["protocol"] == "subjects" and results["data"]["split"] == "frame":
-        notes.append(
-            "Split by frame: the same recordings adapt and test, so scores are optimistic."
-        )
+    if is_frame_split(results["protocol"], results["data"]):
+        notes.append(FRAME_SPLIT)
     if results["data"].get("test_seen_unlabelled"):
-        notes.append("Some scored samples were also seen in training, without their labels.")
+        notes.append(SEEN_UNLABELLED)
     collapsed = {d: None for of in results["health"].values() for d in of if of[d]["collapsed"]}
     if collapsed:
         notes.append(

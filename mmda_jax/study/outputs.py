@@ -6,7 +6,7 @@ from pathlib import Path
 from ml_collections import ConfigDict
 
 from mmda_jax.evaluation.spreadsheets import write_csv
-from mmda_jax.evaluation.summary import METRIC_NAMES
+from mmda_jax.evaluation.summary import FRAME_SPLIT, METRIC_NAMES, SEEN_UNLABELLED
 from mmda_jax.storage import write_text
 from mmda_jax.study import tables
 from mmda_jax.study.definition import Study
@@ -48,12 +48,8 @@ def _notes(study: Study, rows: Sequence[Row], held_out: Sequence[str]) -> list[s
             study.select and any(row.missing for row in rows)
         ),
         "Oracle: trained on target labels.": any(row.oracle for row in rows),
-        "Frame split: the same recordings train and test, so scores are optimistic.": any(
-            row.frame_split for row in rows
-        ),
-        "Some scored samples were also seen in training, without their labels.": any(
-            own["test_seen_unlabelled"] for own in data
-        ),
+        FRAME_SPLIT: any(row.frame_split for row in rows),
+        SEEN_UNLABELLED: any(own["test_seen_unlabelled"] for own in data),
     }
     lines = [note for note, applies in notes.items() if applies]
     for row in rows:

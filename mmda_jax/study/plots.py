@@ -9,12 +9,18 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from mmda_jax.evaluation.plots import STYLE
 from mmda_jax.evaluation.summary import MEAN_NAMES
 from mmda_jax.storage import atomic
 from mmda_jax.study.rows import Row, by_group, columns, marked
 
-_STYLE = STYLE | {"axes.titlesize": 9}
+_STYLE: Any = {
+    "text.parse_math": False,  # Names are text, whatever they contain.
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+}
 _PER_ROW = 3
 _LOG_RANGE = 8  # Values that span this factor or more go on a logarithmic axis.
 

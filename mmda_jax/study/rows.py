@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mmda_jax.evaluation.results import Results
+from mmda_jax.evaluation.summary import is_frame_split
 from mmda_jax.methods.registry import METHODS
 from mmda_jax.study.definition import Variant
 from mmda_jax.study.runs import Run
@@ -75,9 +76,7 @@ def _row(runs: Sequence[Run]) -> Row:
         results=results,
         missing={run.seed: run.failure() or PENDING for run in runs if not found[run]},
         oracle=METHODS[config.method].oracle,
-        # A grid tests on other people, so there a split by frame leaks nothing into the test.
-        frame_split=config.data.split == "frame"
-        and (config.protocol == "subjects" or config.data.within_subjects),
+        frame_split=is_frame_split(config.protocol, config.data),
     )
 
 

@@ -58,10 +58,7 @@ def domain_cells(rows: Sequence[Row]) -> Cells:
 def _cell(row: Row, values: Sequence[float] | None, fine: bool = False) -> str:
     if not values:
         return "missing" if row.missing and not row.results else ""
-    if not fine:
-        return mean_and_spread(values)
-    spread = f" ± {np.std(values, ddof=1):.3f}" if len(values) > 1 else ""
-    return f"{np.mean(values):.3f}{spread}"
+    return mean_and_spread(values, digits=3 if fine else 1)
 
 
 def as_text(page: Page) -> str:

@@ -83,3 +83,14 @@ def test_predicting_one_class_is_called_a_collapse(last, collapsed):
     scored = replace(outcome(a=np.copy), health={"a": target})
     text = summary_text(build_results("musaco", "accuracy", [scored], [], about))
     assert ("Possible collapse: nearly all of a " in text) == collapsed
+
+
+@pytest.mark.parametrize(
+    ("protocol", "within_subjects", "flagged"),
+    [("subjects", False, True), ("grid", True, True), ("grid", False, False)],
+)
+def test_a_frame_split_is_flagged_where_it_reaches_the_test(protocol, within_subjects, flagged):
+    data = {"split": "frame", "within_subjects": within_subjects}
+    about = {"oracle": False, "protocol": protocol, "data": data}
+    text = summary_text(build_results("mmd", "accuracy", [outcome(a=np.copy)], [], about))
+    assert ("optimistic" in text) == flagged
