@@ -1,6 +1,9 @@
 """The `mmda` command. The library is imported late, so that --help does not wait for JAX."""
 
 import argparse
+import atexit
+import gc
+import importlib
 import logging
 import shlex
 import sys
@@ -31,14 +34,26 @@ def main(arguments: Sequence[str] | None = None) -> int:
     log.handlers, log.propagate = [logging.StreamHandler()], False
     log.setLevel(logging.INFO)
     try:
+        _import_jax()
         command(options)
+    except KeyboardInterrupt as error:  # First, as naming `UserError` would import JAX again.
+        print("mmda: stopped. The same command goes on from the last checkpoint.", file=sys.stderr)
+        return 128 + getattr(error, "signal", 2)
     except (mmda_jax.UserError, OSError) as error:
         print(f"mmda: {error}", file=sys.stderr)
         return 1 if isinstance(error, OSError) else 2
-    except KeyboardInterrupt as error:
-        print("mmda: stopped. The same command goes on from the last checkpoint.", file=sys.stderr)
-        return 128 + getattr(error, "signal", 2)
     return 0
+
+
+def _import_jax() -> None:
+    """Hides JAX's modules from the garbage collector, which would scan them for half a second."""
+    if "jax" in sys.modules:  # The process is a caller's, whose collector is its own business.
+        return
+    gc.disable()
+    importlib.import_module("mmda_jax.core")
+    gc.freeze()
+    gc.enable()
+    atexit.register(gc.freeze)
 
 
 def _train(options: Options) -> None:
@@ -62,7 +77,6 @@ def _prepare(options: Options) -> None:
 
 def _study(options: Options) -> None:
     """Makes many runs into one table and its plots. Finished runs are skipped."""
-    _keep_compiled_code(options.overrides.get("cache") or Path("runs", "cache"))
     chosen = {
         key: getattr(options, key) for key in ("base", "overrides", "worker", "select", "held_out")
     }
@@ -111,14 +125,10 @@ def _config(options: Options, compiles: bool = True) -> "ConfigDict":
     config = mmda_jax.load_config(options.config, options.overrides)
     config.cache = config.cache or str(Path(options.workdir or "runs", "cache"))
     if compiles:
-        _keep_compiled_code(config.cache)
+        from mmda_jax.training.devices import keep_compiled_code
+
+        keep_compiled_code(Path(config.cache).expanduser() / "compiled")
     return config
-
-
-def _keep_compiled_code(cache: str | Path) -> None:
-    from mmda_jax.training.devices import keep_compiled_code
-
-    keep_compiled_code(Path(cache).expanduser() / "compiled")
 
 
 def _connect(options: Options) -> None:

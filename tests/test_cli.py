@@ -31,6 +31,13 @@ def get_config():
 def prepare(root, out):
     return synthetic.table(seed=len(list(root.iterdir())) if root else 0)
 """
+STUDY = """
+from mmda_jax import Study, Variant
+
+def get_study():
+    only = Variant("only", {"method": "source_only", "train.epochs": 1})
+    return Study("One", "grid.py", lambda config: [only], seeds=(0,))
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -133,6 +140,20 @@ def test_a_batch_that_the_devices_do_not_divide_is_refused():
     error = process.communicate()[1]
     assert process.returncode == 2
     assert error == "mmda: train.batch_size is 50, which 4 devices do not divide. Use 48 or 52.\n"
+
+
+def test_help_imports_no_jax():
+    process = command("--help", PYTHONPROFILEIMPORTTIME="1")
+    imported = {line.split("|")[-1].strip() for line in process.communicate()[1].splitlines()}
+    assert process.returncode == 0 and "mmda_jax.cli" in imported
+    assert not imported & {"jax", "numpy"}
+
+
+def test_a_study_keeps_compiled_code_in_its_work_folder():
+    Path("one.py").write_text(STUDY)
+    process = command("study", "--config=one.py", "--workdir=work", PYTHONPATH=str(ROOT))
+    assert process.communicate() and process.returncode == 0
+    assert any(Path("work/cache/compiled").iterdir()) and not Path("runs").exists()
 
 
 def test_a_work_folder_is_never_shared_by_two_settings_data_sets_or_runs(capsys):
