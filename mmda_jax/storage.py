@@ -21,6 +21,7 @@ from filelock import FileLock, Timeout
 from mmda_jax.core import UserError, require
 
 _SCRATCH = re.compile(r"\.[0-9a-f]{32}\.part(\..*)?")
+_PLAIN = (str, bytes, int, float, type(None))
 
 
 def digest(*values: object) -> str:
@@ -32,7 +33,11 @@ def digest(*values: object) -> str:
 
 
 def _chunks(value: object) -> Iterator[bytes]:
-    if isinstance(value, np.ndarray):
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, _PLAIN):
+        yield f"{value!r},".encode()
+    elif isinstance(value, np.ndarray):
         yield f"{value.dtype.str}{value.shape}".encode()
         yield value.tobytes()
     elif isinstance(value, tuple | list):
@@ -45,10 +50,6 @@ def _chunks(value: object) -> Iterator[bytes]:
         yield from _chunks((value.func.__name__, value.args, value.keywords))
     elif dataclasses.is_dataclass(value):
         yield from _chunks((type(value).__name__, vars(value)))
-    elif isinstance(value, np.generic):
-        yield from _chunks(value.item())
-    elif isinstance(value, str | bytes | int | float | None):
-        yield f"{value!r},".encode()
     else:
         raise TypeError(f"Cannot hash a {type(value).__name__} by its content.")
 

@@ -37,6 +37,8 @@ class Layout:
 
     def require_like(self, expected: "Layout") -> None:
         """Raises a `UserError` that names the difference, if there is one."""
+        if self == expected:
+            return
         require(self.kind == expected.kind, f"it is {self.kind}, not {expected.kind}.")
         require(
             self.channels == expected.channels,
@@ -95,6 +97,13 @@ class Stored(Sequence[Any]):
 
 
 Samples = Sequence[Any] | np.ndarray
+
+
+def known_sound(samples: Samples) -> bool:
+    """True if the samples are one finite array, so that all are as good as the first."""
+    if not isinstance(samples, np.ndarray) or samples.dtype.kind not in "biuf":
+        return False
+    return bool(np.isfinite([samples.min(), samples.max()]).all())
 
 
 def present_in(samples: Samples) -> np.ndarray:

@@ -24,9 +24,15 @@ BACKGROUND_DECIBELS = (1, 2, 4, 6, 8)
 
 
 class Shift(Protocol):
-    """A frozen dataclass of settings. `kinds` are those of the samples that it applies to."""
+    """A frozen dataclass of settings.
+
+    Attributes:
+        kinds: Those of the samples that it applies to.
+        random: False spares seeding a generator for each sample, which a small one notices.
+    """
 
     kinds: ClassVar[tuple[str, ...]]
+    random: ClassVar[bool] = True
 
     def check(self, root: Path) -> None:
         """Raises a `UserError` if a file or package that the shift needs is missing."""
@@ -62,13 +68,17 @@ class Rotation(Shift):
     """Turns every three consecutive channels about (1, 1, 1), like a sensor worn askew."""
 
     kinds = ("series", "vector")
+    random = False
     degrees: float = 60.0
 
     def corruption(self, source: Iterable[np.ndarray], root: Path) -> Corruption:
-        from scipy.spatial import transform
-
-        vector = np.full(3, self.degrees / np.sqrt(3))
-        matrix = transform.Rotation.from_rotvec(vector, degrees=True).as_matrix()
+        # From the unit quaternion (x, x, x, w), without the slow import of SciPy. Stored runs are
+        # keyed by the matrix's bits, which the order of these operations decides.
+        part = np.deg2rad(self.degrees / np.sqrt(3))
+        angle = np.sqrt(part * part * 3)
+        x, w = np.sin(angle / 2) / (angle or 1) * part, np.cos(angle / 2)
+        a, b, c = w * w - x * x, 2 * (x * x - x * w), 2 * (x * x + x * w)
+        matrix = np.array([[a, b, c], [c, a, b], [b, c, a]])
         return partial(_rotate, matrix=matrix.astype(np.float32))
 
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
 
 from mmda_jax.core import UNLABELLED, Domain, Holdout, Modality, Sources, Task, require_choice
 from mmda_jax.data.settings import DataSettings
@@ -149,11 +148,17 @@ def in_natural_order(names: np.ndarray) -> list[str]:
 
 def _joined_by_copies(table: Table) -> np.ndarray:
     """The table's recordings, with one name for those of a subject that hold the same sample."""
-    recordings = table.recordings.tolist()
-    joined = DisjointSet(recordings)
+    subjects, recordings, links = table.subjects.tolist(), table.recordings.tolist(), []
     for keys in table.contents:
         first: dict[tuple[str, str], str] = {}
-        for subject, key, name in zip(table.subjects, keys, recordings, strict=True):
-            if key:
-                joined.merge(first.setdefault((subject, key), name), name)
+        for subject, key, name in zip(subjects, keys.tolist(), recordings, strict=True):
+            if key and first.setdefault((subject, key), name) != name:
+                links.append((first[subject, key], name))
+    if not links:
+        return np.array(recordings)
+    from scipy.cluster.hierarchy import DisjointSet  # Slow to import, and most data has no copies.
+
+    joined = DisjointSet(recordings)
+    for link in links:
+        joined.merge(*link)
     return np.array([joined[name] for name in recordings])

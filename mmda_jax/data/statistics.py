@@ -1,9 +1,12 @@
-"""Per-channel statistics, gathered one sample at a time."""
+"""Per-channel statistics, gathered a few samples at a time."""
 
 from collections.abc import Iterable
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
+
+_AT_ONCE = 32
 
 
 class Statistics(NamedTuple):
@@ -23,14 +26,16 @@ def channel_statistics(samples: Iterable[np.ndarray]) -> Statistics:
     origin: Any = None
     total: Any = 0.0
     squares: Any = 0.0
-    for sample in samples:
-        values = np.asarray(sample, np.float64).reshape(-1, sample.shape[-1])
+    channels = (sample.reshape(-1, sample.shape[-1]).T for sample in samples)
+    while some := list(islice(channels, _AT_ONCE)):
+        # NumPy is slow along a short last axis, so the steps go there.
+        values = np.ascontiguousarray(np.concatenate(some, axis=1), np.float64)
         # Summing from the first value keeps a small spread around a large mean exact.
-        origin = values[0] if origin is None else origin
-        values = values - origin
-        count += len(values)
-        total += values.sum(0)
-        squares += np.einsum("tc,tc->c", values, values)
+        origin = values[:, 0].copy() if origin is None else origin
+        values -= origin[:, None]
+        count += values.shape[1]
+        total += values.sum(1)
+        squares += np.einsum("ct,ct->c", values, values)
     offset = total / count
     deviation = np.sqrt(np.maximum(squares / count - offset**2, 0))
     return Statistics((origin + offset).astype(np.float32), deviation.astype(np.float32))

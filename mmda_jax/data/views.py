@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mmda_jax.core import UserError, require
-from mmda_jax.data.samples import layout_of
+from mmda_jax.data.samples import known_sound, layout_of
 from mmda_jax.data.shifts import Corruption, Shift
 from mmda_jax.data.split import Split
 from mmda_jax.data.table import Table
@@ -30,6 +30,7 @@ class Views:
         self.table, self.seed = table, seed
         self.name, conditions = split.sources.modalities[m]
         self.layout, self.present = table.layout(self.name), table.present[self.name][split.samples]
+        self.sound = known_sound(table.modalities[self.name])
         source = np.concatenate([domain.rows for domain in split.sources.domains])
         source = source[self.present[source]]
         require(len(source) > 0, f"No labelled training sample has the modality {self.name}.")
@@ -48,6 +49,7 @@ class Views:
                 self.corruptions.append(shift.corruption(map(self, self.source), root))
             except UserError as error:
                 raise UserError(f"modalities.{self.name}.shifts.{condition}: {error}") from error
+        self.random = [shift.random for shift in shifts.values()]
         self.hashes = [digest(corruption) for corruption in self.corruptions]
 
     def __len__(self) -> int:
@@ -57,12 +59,14 @@ class Views:
         index, condition = self.samples[entry], self.conditions[entry]
         try:
             sample = self.table.modalities[self.name][index]
-            layout_of(sample).require_like(self.layout)
+            if not self.sound:
+                layout_of(sample).require_like(self.layout)
         except UserError as error:
             raise UserError(f"The {self.name} of {self.table.describe(index)}: {error}") from error
         if condition == 0:
             return sample
-        return self.corruptions[condition - 1](sample, generator(*self._randomness(entry)))
+        rng: Any = generator(*self._randomness(entry)) if self.random[condition - 1] else None
+        return self.corruptions[condition - 1](sample, rng)
 
     def key(self, entry: int) -> str:
         """A hash of all that the shifted sample depends on."""

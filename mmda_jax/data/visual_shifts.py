@@ -27,6 +27,7 @@ class PixelNoise:
     """Gaussian noise of `deviation`, on a scale from black at 0 to white at 1."""
 
     kinds = ("image", "video")
+    random = True
     deviation: float = 0.38
 
     def __post_init__(self) -> None:
@@ -44,6 +45,7 @@ class ImageCorruption:
     """One of `CORRUPTIONS` (Hendrycks and Dietterich, 2019), drawn afresh for each frame."""
 
     kinds = ("image", "video")
+    random = True
     name: str = "fog"
     severity: int = 5
 

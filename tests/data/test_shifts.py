@@ -3,12 +3,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
+from scipy.spatial import transform
 from skimage.data import astronaut
 
 from mmda_jax.core import Audio, UserError
 from mmda_jax.data import visual_shifts
 from mmda_jax.data.media import resize
-from mmda_jax.data.shifts import AudioNoise, Background, WordMask
+from mmda_jax.data.shifts import AudioNoise, Background, Rotation, WordMask
 from mmda_jax.data.visual_shifts import CORRUPTIONS, ImageCorruption, PixelNoise
 from mmda_jax.storage import digest
 
@@ -113,3 +114,10 @@ def test_mistakes_name_their_remedy(tmp_path, monkeypatch):
     monkeypatch.setattr(visual_shifts, "find_spec", lambda name: None)
     with pytest.raises(UserError, match=r"\[corruptions\]"):
         ImageCorruption().check(tmp_path)
+
+
+@pytest.mark.parametrize("degrees", [0, 45, 60, -120, 120, 180])
+def test_a_rotation_agrees_with_scipy(degrees):
+    rotation = transform.Rotation.from_rotvec(np.full(3, degrees / np.sqrt(3)), degrees=True)
+    matrix = Rotation(degrees).corruption((), None).keywords["matrix"]
+    np.testing.assert_allclose(matrix, rotation.as_matrix(), atol=1e-7)
