@@ -3,19 +3,19 @@
 import functools
 import logging
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 from tqdm.auto import tqdm
 
-from mmda_jax.core import Sample, Trunk, require
+from mmda_jax.core import Audio, Sample, Trunk, require
 from mmda_jax.storage import atomic, digest, share_out, sweep
 
 FORMAT_VERSION = 1
 _PART = 256
-_MEASURED = 512
-_FILL_AT_ONCE = 64
+_MEASURED = 64
+_HELD_BYTES = 128 << 20
 _ABANDONED_SECONDS = 600
 
 log = logging.getLogger(__name__)
@@ -38,10 +38,10 @@ class TrunkCache:
         missing = {path: i for i, path in enumerate(self.paths) if not path.exists()}
         if not missing:
             return
-        size = functools.cache(lambda i: self.trunk.output_bytes(sample(i)))
         todo = set(missing.values())
         # A size costs a decoding, so a large total is estimated from evenly spaced entries.
-        measured = [size(i) for i in sorted(todo)[:: -(-len(todo) // _MEASURED)]]
+        spaced = sorted(todo)[:: -(-len(todo) // _MEASURED)]
+        measured = [self.trunk.output_bytes(sample(i)) for i in spaced]
         for folder in {path.parent for path in missing}:
             sweep(folder, _ABANDONED_SECONDS)
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -58,13 +58,11 @@ class TrunkCache:
 
         def fill_part(first: int) -> None:
             part = [i for i in range(first, first + _PART) if i in todo]
-            # Similar lengths share a batch.
-            wanted = sorted((i for i in part if not self.paths[i].exists()), key=size)
+            wanted = [i for i in part if not self.paths[i].exists()]
             progress.update(len(part) - len(wanted))
-            for start in range(0, len(wanted), _FILL_AT_ONCE):
-                entries = wanted[start : start + _FILL_AT_ONCE]
-                self._store(name, entries, self.trunk([sample(i) for i in entries]))
-                progress.update(len(entries))
+            for group in self._groups(wanted, sample):
+                self._store(name, group, self.trunk(list(group.values())))
+                progress.update(len(group))
 
         # Every host forms the same parts, and takes those that no other has locked.
         firsts = sorted({i - i % _PART for i in todo})
@@ -74,7 +72,20 @@ class TrunkCache:
                 for i in firsts
             )
 
-    def _store(self, name: str, entries: Sequence[int], outputs: Sequence[np.ndarray]) -> None:
+    def _groups(
+        self, entries: Sequence[int], sample: Callable[[int], Sample]
+    ) -> Iterator[dict[int, Sample]]:
+        """As many decoded samples at a time as fit, among which the trunk pairs equal lengths."""
+        group, size = {}, 0
+        for i in entries:
+            group[i] = x = sample(i)
+            size += np.asarray(x.waveform if isinstance(x, Audio) else x).nbytes
+            size += self.trunk.output_bytes(x)
+            if size >= _HELD_BYTES or i == entries[-1]:
+                yield group
+                group, size = {}, 0
+
+    def _store(self, name: str, entries: Iterable[int], outputs: Sequence[np.ndarray]) -> None:
         for i, output in zip(entries, outputs, strict=True):
             require(
                 bool(np.isfinite(output).all()),

@@ -11,6 +11,7 @@ import soundfile
 
 from mmda_jax import UserError, modality, shift
 from mmda_jax.config import override
+from mmda_jax.data import trunk_cache
 from mmda_jax.data.clips import Clip, Clips
 from mmda_jax.models.pretrained.trunk import FrozenTrunk
 from tests import synthetic
@@ -121,3 +122,19 @@ def test_audio_without_a_pretrained_encoder_is_refused(setup):
     config.modalities = {"audio": modality("conv"), "left": config.modalities.left}
     with pytest.raises(UserError, match="audio holds audio, but"):
         synthetic.trial(config, setup.folder, table)
+
+
+def test_filling_decodes_each_sample_once_and_holds_few_at_a_time(tmp_path, monkeypatch):
+    monkeypatch.setattr(trunk_cache, "_MEASURED", 2)
+    monkeypatch.setattr(trunk_cache, "_HELD_BYTES", 4 * (80 + 80))
+    decoded, groups = [], []
+
+    def trunk(samples):
+        groups.append(len(samples))
+        return [2 * x for x in samples]
+
+    trunk.fingerprint, trunk.output_bytes = "double", lambda x: x.nbytes
+    cache = trunk_cache.TrunkCache(tmp_path, trunk, [f"key{i}" for i in range(10)])
+    cache.fill("x", lambda i: decoded.append(i) or np.full(10, i, float))
+    assert decoded == [0, 5, *range(10)] and groups == [4, 4, 2]
+    assert [x[0] for x in cache.read(np.arange(10))] == list(range(0, 20, 2))
