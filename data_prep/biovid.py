@@ -10,8 +10,9 @@ from mmda_jax import Table
 from mmda_jax.core import require, require_choice
 from mmda_jax.data import faces, media
 from mmda_jax.data.prepared import Remark
-from mmda_jax.data.raw import innermost, read_columns, read_signal
+from mmda_jax.data.raw import innermost, read_signal
 from mmda_jax.data.readers import require_files, require_root
+from mmda_jax.data.spreadsheet import read_rows
 from mmda_jax.data.store import Job, Row, prepare_store
 
 CLASSES = ("BL1", "PA1", "PA2", "PA3", "PA4")
@@ -40,7 +41,8 @@ def locate(root: Path | None) -> list[Path]:
 
 def prepare(root: Path | None, out: Path) -> Table:
     listing, videos, signals = locate(root)
-    listed = sorted(read_columns(listing, ("sample_name", "subject_name", "class_name"), "\t"))
+    rows = read_rows(listing, "sample_name", "subject_name", "class_name")
+    listed = sorted([*row.values()] for _, row in rows)
     jobs = []
     for name, subject, level in listed:
         require_choice(f"{listing}: the class of {name}", level, CLASSES)

@@ -14,8 +14,9 @@ import soxr
 from mmda_jax import Table, UserError
 from mmda_jax.core import Audio, require
 from mmda_jax.data import faces, media
-from mmda_jax.data.raw import innermost, listed, read_columns, read_lines
+from mmda_jax.data.raw import innermost, listed, read_lines
 from mmda_jax.data.readers import require_root
+from mmda_jax.data.spreadsheet import read_rows
 from mmda_jax.data.store import Job, Row, prepare_store
 
 _CLASSES = """
@@ -116,8 +117,9 @@ def _videos(root: Path, split: str) -> Iterator[Clip]:
         for path in listed(place, "**/*.mp4")
     }
     listing = root / "annotations" / f"{folder.name}.csv"
-    for label, name in read_columns(listing, ("label", "youtube_id")):
-        if (label := label.replace(" ", "_")) in CLASSES:
+    for _, row in read_rows(listing, "label", "youtube_id"):
+        name, label = row["youtube_id"], row["label"].replace(" ", "_")
+        if label in CLASSES:
             yield name, label, (found.get(name, folder / f"{name}.mp4"),), _read_video
 
 

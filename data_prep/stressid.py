@@ -10,8 +10,9 @@ from mmda_jax import Table
 from mmda_jax.core import require, require_choice
 from mmda_jax.data import faces, media
 from mmda_jax.data.prepared import Remark
-from mmda_jax.data.raw import innermost, read_columns, read_signal
+from mmda_jax.data.raw import innermost, read_signal
 from mmda_jax.data.readers import require_root
+from mmda_jax.data.spreadsheet import read_rows
 from mmda_jax.data.store import Job, Row, Window, prepare_store
 
 CLASSES = ("no-stress", "stress")
@@ -38,7 +39,9 @@ def locate(root: Path | None) -> list[Path]:
 
 def prepare(root: Path | None, out: Path) -> Table:
     listing, videos, signals = locate(root)
-    listed = sorted(read_columns(listing, ("subject/task", "binary-stress")))
+    listed = sorted(
+        [*row.values()] for _, row in read_rows(listing, "subject_task", "binary_stress")
+    )
     jobs, remarks = [], []
     for name, label in listed:
         require_choice(f"{listing}: binary-stress of {name}", label, ("0", "1"))

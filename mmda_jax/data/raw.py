@@ -1,7 +1,5 @@
 """What the loaders of the papers' data sets share: listing and reading downloads as they unpack."""
 
-import csv
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -34,23 +32,15 @@ def read_lines(path: Path) -> list[str]:
         raise UserError(f"Cannot read {path}: {error}. Unpack it again.") from error
 
 
-def read_columns(path: Path, names: Sequence[str], separator: str = ",") -> Iterator[list[str]]:
-    """The named cells of each row of a file with a header."""
-    rows = csv.reader(read_lines(path), delimiter=separator)
-    header = [name.strip() for name in next(rows, [])]
-    for name in names:
-        require(name in header, f"{path} has no column {name}; its header is {header}.")
-    wanted = [header.index(name) for name in names]
-    for row in filter(None, rows):
-        if len(row) <= max(wanted):
-            raise UserError(f"{path}, line {rows.line_num}, is cut short. Unpack it again.")
-        yield [row[i].strip() for i in wanted]
-
-
 def read_signal(path: Path, name: str, separator: str = ",") -> np.ndarray:
-    """One column of numbers, shape [time, 1]. An empty cell is NaN."""
+    """One column of a recorder's file, shape [time, 1]. An empty cell is NaN."""
+    import pandas as pd
+
     try:
-        values = [float(cell or "nan") for [cell] in read_columns(path, [name], separator)]
-    except ValueError as error:
-        raise UserError(f"Cannot read {name} in {path}: {error}.") from error
-    return np.array(values, np.float32).reshape(-1, 1)
+        column = pd.read_csv(
+            path, sep=separator, usecols=lambda c: c.strip() == name, index_col=False, dtype=float
+        )
+    except (OSError, ValueError) as error:
+        raise UserError(f"Cannot read {name} in {path}: {error}. Unpack it again.") from error
+    require(column.shape[1] == 1, f"{path} must have one column {name}. Unpack it again.")
+    return column.to_numpy(np.float32)

@@ -3,6 +3,7 @@ import pytest
 
 from mmda_jax import UserError
 from mmda_jax.data.media import read_audio
+from mmda_jax.data.raw import read_signal
 from mmda_jax.data.readers import read_arrays
 from mmda_jax.data.spreadsheet import read_rows
 
@@ -51,3 +52,16 @@ def test_a_file_that_is_not_audio_is_named(tmp_path):
     (tmp_path / "a.wav").write_text("not audio")
     with pytest.raises(UserError, match=r"Cannot decode .*a\.wav"):
         read_audio(tmp_path / "a.wav")
+
+
+def test_a_signal_keeps_its_gaps_in_place(tmp_path):
+    (tmp_path / "a.txt").write_bytes(b"\xef\xbb\xbfECG, EDA\r\n1,0.5\r\n,\r\n\r\n3,\r\n4,2\r\n")
+    signal = read_signal(tmp_path / "a.txt", "EDA")
+    np.testing.assert_array_equal(signal, [[0.5], [np.nan], [np.nan], [2]])
+
+
+@pytest.mark.parametrize("text", ["", "ECG\n1\n", "EDA\nhigh\n"])
+def test_a_signal_that_cannot_be_read_is_named(tmp_path, text):
+    (tmp_path / "a.txt").write_text(text)
+    with pytest.raises(UserError, match=r"a\.txt"):
+        read_signal(tmp_path / "a.txt", "EDA")
