@@ -35,7 +35,7 @@ def gather(
             _locate(settings)
     problems.refuse()
     with problems.noting():
-        table = table or load_table(settings, cache, problems)
+        table = table or _read_table(settings, cache, problems)
         settings = resolve(_with_default_modalities(config, table))
         if config.get("by_kind"):
             _check_modalities(settings, problems)
@@ -47,26 +47,27 @@ def gather(
     return settings, table
 
 
-def load_table(
-    settings: Settings, cache: Path = DEFAULT_CACHE, problems: Problems | None = None
-) -> Table:
-    """Reads the manifest, or runs `prepare`. Faulty rows go to `problems`, if it is given."""
-    data, found = settings.data, Problems() if problems is None else problems
+def load_table(settings: Settings, cache: Path = DEFAULT_CACHE) -> Table:
+    """Reads the manifest, or runs `prepare`. A faulty row is a `UserError`."""
+    problems = Problems()
+    table = _read_table(settings, cache, problems)
+    problems.refuse()
+    return table
+
+
+def _read_table(settings: Settings, cache: Path, problems: Problems) -> Table:
+    data = settings.data
     if data.manifest:
-        table = read_manifest(
+        by_subject = settings.options.protocol == "subjects"
+        return read_manifest(
             Path(data.manifest).expanduser(),
-            found,
-            required=("label", "subject")
-            if settings.options.protocol == "subjects"
-            else ("label",),
+            problems,
+            required=("label", "subject") if by_subject else ("label",),
             ignored=data.ignored_columns,
             skip_bad_rows=data.skip_bad_rows,
         )
-    else:
-        table = load_function(data.prepare, "prepare")(_root(settings), cache / "prepared")
-        require(isinstance(table, Table), f"{data.prepare}: prepare() must return a Table.")
-    if problems is None:
-        found.refuse()
+    table = load_function(data.prepare, "prepare")(_root(settings), cache / "prepared")
+    require(isinstance(table, Table), f"{data.prepare}: prepare() must return a Table.")
     return table
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from mmda_jax.core import Input, Inputs, Problems, Sample, UserError, require
-from mmda_jax.data.columns import padded
+from mmda_jax.data.columns import stacked
 from mmda_jax.data.manifest import read_manifest
 from mmda_jax.data.manifest_files import clip_at
 from mmda_jax.data.samples import Samples, layout_of
@@ -124,9 +124,7 @@ class Predictor:
         present: Any = np.array([x is not None for x in samples] + [False] * (size - len(samples)))
         remaining = iter(arrays)
         arrays = [next(remaining) if has else arrays[0] for has in present]
-        if all(x.shape == shape for x in arrays):
-            return Input(np.stack(arrays), None, present)  # type: ignore[arg-type]
-        return padded(arrays, max(map(len, arrays)))._replace(present=present)
+        return stacked(arrays, shape, max(map(len, arrays)))._replace(present=present)
 
 
 def read_for(model: SavedModel, manifest: Path, ignored: Sequence[str] = ()) -> Table:

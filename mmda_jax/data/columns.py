@@ -47,14 +47,14 @@ class StreamedColumn:
     lengths: np.ndarray | None
 
     def take(self, entries: np.ndarray, share: slice = EVERY_ROW) -> Input:
-        arrays = self.read(entries[share])
-        if self.lengths is None:
-            return Input(np.stack(arrays))  # type: ignore[arg-type]
-        return padded(arrays, int(self.lengths[entries].max()))
+        longest = 0 if self.lengths is None else int(self.lengths[entries].max())
+        return stacked(self.read(entries[share]), self.shape, longest)
 
 
-def padded(arrays: Sequence[np.ndarray], longest: int) -> Input:
-    """The arrays with zeros after them, up to the bucket of `longest`."""
+def stacked(arrays: Sequence[np.ndarray], shape: tuple[int | None, ...], longest: int) -> Input:
+    """The arrays as a batch. Unless all have `shape`, zeros fill it to the bucket of `longest`."""
+    if all(array.shape == shape for array in arrays):
+        return Input(np.stack(arrays))  # type: ignore[arg-type]
     _, *step = arrays[0].shape
     steps = bucket(longest, SHORTEST_BUCKET if len(step) < 2 else 1)  # Frames are costly.
     values: Any = np.zeros((len(arrays), steps, *step), arrays[0].dtype)
