@@ -47,7 +47,7 @@ def gather(
     return settings, table
 
 
-def load_table(settings: Settings, cache: Path = DEFAULT_CACHE) -> Table:
+def load_table(settings: Settings, cache: Path) -> Table:
     """Reads the manifest, or runs `prepare`. A faulty row is a `UserError`."""
     problems = Problems()
     table = _read_table(settings, cache, problems)

@@ -69,11 +69,8 @@ class Bert(PretrainedSpec):
             )
         positions = config.max_position_embeddings
         limit = min(self.max_tokens or positions, positions)
-        block = BlockConfig(
-            width=config.hidden_size,
-            heads=config.num_attention_heads,
-            hidden=config.intermediate_size,
-            eps=config.layer_norm_eps,
+        block = BlockConfig.of(
+            config,
             pre_norm=False,
             dtype=self.compute_dtype,
             dropout=config.hidden_dropout_prob,

@@ -1,6 +1,7 @@
 """The transformer block of every pretrained encoder."""
 
 from dataclasses import dataclass
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -20,6 +21,12 @@ class BlockConfig:
     dtype: str
     qkv_bias: bool = True
     dropout: float = 0.0
+
+    @classmethod
+    def of(cls, config: Any, **rest: Any) -> Self:
+        """With the sizes of a transformers config, in which all models name them alike."""
+        sizes = config.hidden_size, config.num_attention_heads, config.intermediate_size
+        return cls(*sizes, config.layer_norm_eps, **rest)
 
 
 class Block(Stage):

@@ -58,11 +58,8 @@ class Vit(ImageSpec):
         folder = self.source()
         config = read_config(folder, "vit", "gelu")
         processor = ViTImageProcessorPil.from_pretrained(folder)
-        block = BlockConfig(
-            width=config.hidden_size,
-            heads=config.num_attention_heads,
-            hidden=config.intermediate_size,
-            eps=config.layer_norm_eps,
+        block = BlockConfig.of(
+            config,
             pre_norm=True,
             dtype=self.compute_dtype,
             qkv_bias=config.qkv_bias,

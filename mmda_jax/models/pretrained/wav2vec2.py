@@ -70,11 +70,8 @@ class Wav2Vec2(AudioSpec):
         one_frame = 1
         for kernel, stride in zip(config.conv_kernel[::-1], config.conv_stride[::-1], strict=True):
             one_frame = (one_frame - 1) * stride + kernel
-        block = BlockConfig(
-            width=config.hidden_size,
-            heads=config.num_attention_heads,
-            hidden=config.intermediate_size,
-            eps=config.layer_norm_eps,
+        block = BlockConfig.of(
+            config,
             pre_norm=config.do_stable_layer_norm,
             dtype=self.compute_dtype,
             dropout=config.hidden_dropout,
