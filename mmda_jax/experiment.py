@@ -15,15 +15,16 @@ from ml_collections import ConfigDict
 
 from mmda_jax import __version__
 from mmda_jax.assessment import assess
-from mmda_jax.core import UNLABELLED, Problems
+from mmda_jax.core import UNLABELLED
 from mmda_jax.data.audit import counts, split_notes
 from mmda_jax.data.settings import SPLITS
+from mmda_jax.data.split import Split
 from mmda_jax.data.table import Table
 from mmda_jax.evaluation.outcomes import Outcome
 from mmda_jax.evaluation.results import Results, build_results
 from mmda_jax.evaluation.spreadsheets import loss_rows, prediction_rows, write_csv
 from mmda_jax.evaluation.summary import aligned
-from mmda_jax.inputs import DEFAULT_CACHE, gather, split_table
+from mmda_jax.inputs import DEFAULT_CACHE, gather
 from mmda_jax.methods.registry import METHODS
 from mmda_jax.models.classifier import CoTrainingModel, Model
 from mmda_jax.saved_model import SavedModel
@@ -61,8 +62,8 @@ def run(config: ConfigDict, workdir: str | Path, table: Table | None = None) -> 
     cache = _cache(config, workdir / "cache")
     with hosts.interruptible():
         _devices(resolve(config.to_dict()))  # A wrong batch is refused before the data is read.
-        settings, table = gather(config.to_dict(), cache, table)
-    return conduct(settings, table, workdir, cache)
+        settings, table, split = gather(config.to_dict(), cache, table)
+    return conduct(settings, table, workdir, cache, split=split)
 
 
 def check(config: ConfigDict, table: Table | None = None) -> str:
@@ -71,8 +72,7 @@ def check(config: ConfigDict, table: Table | None = None) -> str:
     Raises:
         UserError: Listing every problem in the data, leaks between splits included.
     """
-    settings, table = gather(config.to_dict(), _cache(config, DEFAULT_CACHE), table)
-    split = split_table(settings, table, settings.options.seeds[0], Problems())
+    settings, table, split = gather(config.to_dict(), _cache(config, DEFAULT_CACHE), table)
     lines = [f"No problems in {len(table.ids):,} samples.", *split_notes(table, split)]
     for name, modality in settings.written["modalities"].items():
         lines.append(f"{name}: {table.layout(name).kind}, encoder {modality['encoder']['kind']}")
@@ -85,7 +85,7 @@ def prepare(config: ConfigDict, table: Table | None = None) -> None:
     """Only decodes, corrupts and fills the caches, for every seed."""
     cache = _cache(config, DEFAULT_CACHE)
     with hosts.interruptible():
-        settings, table = gather(config.to_dict(), cache, table)
+        settings, table, _ = gather(config.to_dict(), cache, table)
         for seed in settings.options.seeds:
             Trial(settings, table, seed, cache, Devices.of())
 
@@ -93,9 +93,17 @@ def prepare(config: ConfigDict, table: Table | None = None) -> None:
 @stopping.handled()
 @explained()
 def conduct(
-    settings: Settings, table: Table, workdir: Path, cache: Path, start: SavedModel | None = None
+    settings: Settings,
+    table: Table,
+    workdir: Path,
+    cache: Path,
+    start: SavedModel | None = None,
+    split: Split | None = None,
 ) -> Results:
-    """The body of `run`, on checked data. `start` is a source model that is trained already."""
+    """The body of `run`, on checked data.
+
+    `start` is a source model that is trained already, and `split` is the first seed's.
+    """
     options, devices, baseline = settings.options, _devices(settings), METHODS["source_only"]
     is_baseline = (settings.method, settings.method_settings) == (baseline, baseline.defaults)
     hosts.require_alike("settings", json.dumps(settings.written, sort_keys=True))
@@ -105,7 +113,8 @@ def conduct(
         outcomes, unadapted = [], []
         for seed in options.seeds:
             with hosts.interruptible():
-                trial = Trial(settings, table, seed, cache, devices, start)
+                trial = Trial(settings, table, seed, cache, devices, start, split)
+            split = None
             hosts.require_alike("data or pretrained weights", trial.fingerprint)
             hosts.lead(partial(record_data, workdir, seed, table, trial.features))
             trial.curves = workdir / "curves" / f"seed-{seed}" if options.report else None
@@ -198,6 +207,7 @@ def _about(trial: Trial) -> dict[str, Any]:
             "credit": table.credit,
             "classes": list(table.classes),
             "split": settings.data.split,
+            "within_subjects": settings.data.within_subjects,
             "split_rule": SPLITS[settings.data.split]
             if table.splits is None
             else "As the data marks it.",

@@ -21,8 +21,8 @@ SMALL_IMAGE = 64  # Up to this side, pretrained networks have little to look at.
 
 def gather(
     config: Mapping[str, Any], cache: Path, table: Table | None = None
-) -> tuple[Settings, Table]:
-    """The settings with an encoder for every modality, and the table.
+) -> tuple[Settings, Table, Split]:
+    """The settings with an encoder for every modality, the table, and its first seed's split.
 
     Raises:
         UserError: Listing every missing input before any long work, or else every fault in the
@@ -41,10 +41,10 @@ def gather(
             _check_modalities(settings, problems)
         # Rows that were dropped as faulty can leave a split that fails for that reason alone.
         with suppress(UserError) if problems else problems.noting():
-            split_table(settings, table, settings.options.seeds[0], problems)
+            split = split_table(settings, table, settings.options.seeds[0], problems)
     problems.refuse()
     assert table is not None
-    return settings, table
+    return settings, table, split
 
 
 def load_table(settings: Settings, cache: Path) -> Table:

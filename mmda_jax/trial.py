@@ -24,6 +24,7 @@ from mmda_jax.core import (
     require,
 )
 from mmda_jax.data.features import build_features
+from mmda_jax.data.split import Split
 from mmda_jax.data.table import Table
 from mmda_jax.evaluation.curves import extend_curves
 from mmda_jax.inputs import split_table
@@ -63,7 +64,8 @@ class Fitted:
 class Trial:
     """Splits the table and prepares its inputs, filling the trunk cache if need be.
 
-    With `pretrained`, a saved source model stands in for the source stages.
+    With `pretrained`, a saved source model stands in for the source stages. `split` is the seed's
+    own, if it is made and audited already.
 
     Attributes:
         curves: The folder for this seed's TensorBoard files; None writes none.
@@ -77,11 +79,12 @@ class Trial:
         cache: Path,
         devices: Devices,
         pretrained: SavedModel | None = None,
+        split: Split | None = None,
     ) -> None:
         self.settings, self.table, self.seed, self.cache = settings, table, seed, cache
         self.pretrained, recipe = pretrained, settings.recipe
         problems = Problems()
-        self.split = split_table(settings, table, seed, problems)
+        self.split = split or split_table(settings, table, seed, problems)
         problems.refuse()
         statistics = pretrained.statistics if pretrained else None
         self.features = build_features(

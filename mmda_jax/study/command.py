@@ -67,11 +67,11 @@ def run_study(
     config.cache = str(cache)
     keep_compiled_code(cache / "compiled")
 
-    settings, table = gather(config.to_dict(), cache, table)
+    settings, table, split = gather(config.to_dict(), cache, table)
     with config.unlocked():
         config.modalities, config.by_kind = copy.deepcopy(settings.written["modalities"]), {}
     if subjects:
-        hold_out(config, settings, table, subjects)
+        hold_out(config, table, split, subjects)
     if "source_validation" in (rule, *study.measures):
         config.data.validation_share = config.data.validation_share or VALIDATION_SHARE
     config.probe = config.probe or "identity_probe" in study.measures

@@ -6,11 +6,9 @@ from dataclasses import replace
 import numpy as np
 from ml_collections import ConfigDict
 
-from mmda_jax.core import UNLABELLED, Problems, require, require_choice
-from mmda_jax.data.split import in_natural_order
+from mmda_jax.core import UNLABELLED, require, require_choice
+from mmda_jax.data.split import Split, in_natural_order
 from mmda_jax.data.table import Table
-from mmda_jax.inputs import split_table
-from mmda_jax.settings import Settings
 from mmda_jax.study.rows import PENDING, Row, by_group
 
 RULES = {
@@ -32,12 +30,12 @@ def check_rule(rule: str, held_out: Sequence[str]) -> None:
     )
 
 
-def hold_out(config: ConfigDict, settings: Settings, table: Table, names: Sequence[str]) -> None:
+def hold_out(config: ConfigDict, table: Table, split: Split, names: Sequence[str]) -> None:
     """Makes the source subjects `names` the test subjects, and excludes the real ones."""
-    tested = split_table(settings, table, settings.options.seeds[0], Problems()).parts["test"]
+    tested = split.parts["test"]
     if config.protocol == "grid":  # It also predicts the unlabelled rows of training subjects.
         tested = tested[table.labels[tested] != UNLABELLED]
-    left_out = {*table.subjects[tested].tolist(), *settings.data.excluded_subjects}
+    left_out = {*table.subjects[tested].tolist(), *map(str, config.data.excluded_subjects)}
     sources = [name for name in in_natural_order(table.subjects) if name not in left_out]
     require(bool(sources), "Every subject has test samples, so none can be held out.")
     for name in names:

@@ -8,8 +8,7 @@ import pytest
 
 from mmda_jax import UserError, load_config
 from mmda_jax.cli import main
-from mmda_jax.core import Problems
-from mmda_jax.inputs import gather, split_table
+from mmda_jax.inputs import gather
 from mmda_jax.miniatures import MINIATURES, write_miniature
 from mmda_jax.settings import resolve
 
@@ -36,8 +35,8 @@ def test_the_frame_split_divides_recordings_and_the_default_does_not(tmp_path):
     overrides = dict(argument.removeprefix("--config.").split("=") for argument in arguments)
     for rule in ("recording", "frame"):
         config = load_config("configs/musaco_stressid.py", overrides | {"data.split": rule})
-        settings, table = gather(config.to_dict(), tmp_path)
-        parts = split_table(settings, table, 0, Problems()).parts
+        _, table, split = gather(config.to_dict(), tmp_path)
+        parts = split.parts
         shared = set(table.recordings[parts["target"]]) & set(table.recordings[parts["test"]])
         assert bool(shared) == (rule == "frame")
 

@@ -9,7 +9,7 @@ from mmda_jax import UserError, check, load_config
 from mmda_jax.cli import main
 from mmda_jax.core import Problems
 from mmda_jax.data.manifest import read_manifest
-from mmda_jax.inputs import gather, split_table
+from mmda_jax.inputs import gather
 from tests.own_data.files import CLASSES, write_rows, write_samples
 
 
@@ -26,8 +26,7 @@ def config(tmp_path, rows, protocol="subjects", **data):
 
 
 def split(*arguments, **data):
-    settings, table = gather(config(*arguments, **data).to_dict(), arguments[0])
-    return table, split_table(settings, table, 0, Problems())
+    return gather(config(*arguments, **data).to_dict(), arguments[0])[1:]
 
 
 def table_of(path):
