@@ -16,19 +16,18 @@ def cases(context: Context) -> Iterator[Case]:
     for method in ("seal", "musaco"):
         for data in ("watch", "dsads"):
             overrides = data_root(context, data) | {"seeds": ",".join(seeds)}
-            overrides |= context.size({}, {"train.epochs": 1})
             if method == "seal":
-                overrides["compare"] = False
+                overrides |= {"compare": False, **context.size({}, {"train.epochs": 1})}
                 script, arguments = "grid.py", ["seal", *context.size([], ["--steps=30"])]
             else:
                 # Here `compare` trains nothing more: it scores the shared source model.
-                overrides |= AS_YARDSTICK | context.size({}, {"source.epochs": 1})
+                overrides |= AS_YARDSTICK
                 script, arguments = "subjects.py", ["--methods", "source_only", "musaco"]
             arguments += ["--seeds", *seeds, f"--device={'cuda' if context.gpu else 'cpu'}"]
             ours = [f"--config=configs/{method}_{data}.py", "--workdir=work", *flags(overrides)]
             yield Case(
                 f"Whole `{method}_{data}` command",
-                f"{len(seeds)} seeds",
+                context.size("4 seeds", "1 seed"),
                 # In this order, the first run fills the cache for the second.
                 {"compiling": mmda(*ours, cold=True), "warm compilation cache": mmda(*ours)},
                 context.yardstick and python("-B", context.yardstick / script, data, *arguments),

@@ -1,4 +1,8 @@
-"""Every loss with its gradient. The twin must give the same value and the same gradient."""
+"""Every loss with its gradient. The twin must give the same value and the same gradient.
+
+Functions that only feed a loss, such as `restyle` and `select_sources`, are timed in the methods'
+steps.
+"""
 
 from collections.abc import Callable, Iterator
 from functools import partial

@@ -66,6 +66,8 @@ def tuning_config(name: str, batch: int, epochs: int) -> ConfigDict:
 def whole_run(
     context: Context, name: str, count: int, held_out: int, batch: int, epochs: int
 ) -> Job:
+    from transformers import AutoTokenizer  # noqa: F401  The twin's import is not timed either.
+
     config, run = tuning_config(name, batch, epochs), mmda_jax.run
     table = table_of({name: samples(name, count + held_out, varying=True)}, held_out)
     return lambda: run(config, tempfile.mkdtemp(dir=context.folder), table)

@@ -20,7 +20,8 @@ def cases(context: Context) -> Iterator[Case]:
         for name, overrides in (("seal_watch", grid), ("musaco_watch", subjects)):
             command = mmda(f"--config=configs/{name}.py", *flags(overrides), cold=True)
             ours = {"command": command, "Python": side(running, name, overrides)}
-            yield Case(f"Run of `{name}`", size, ours, large=epochs > 2, **ONCE)
+            if epochs > 2 or name == "seal_watch":  # The short study is short MuSACo runs.
+                yield Case(f"Run of `{name}`", size, ours, large=epochs > 2, **ONCE)
         command = mmda("study", f"--config={STUDY}", *flags(subjects), cold=True)
         ours = {"command": command, "Python": side(studying, subjects)}
         yield Case("Study `musaco_relabel`", size, ours, large=epochs > 2, **ONCE)
