@@ -12,7 +12,7 @@ from benchmarks.trials import AS_YARDSTICK, data_root, lacking
 
 
 def cases(context: Context) -> Iterator[Case]:
-    seeds = context.size("0123", "0")
+    seeds, folder = context.size("0123", "0"), context.yardstick
     for method in ("seal", "musaco"):
         for data in ("watch", "dsads"):
             overrides = data_root(context, data) | {"seeds": ",".join(seeds)}
@@ -30,7 +30,7 @@ def cases(context: Context) -> Iterator[Case]:
                 context.size("4 seeds", "1 seed"),
                 # In this order, the first run fills the cache for the second.
                 {"compiling": mmda(*ours, cold=True), "warm compilation cache": mmda(*ours)},
-                context.yardstick and python("-B", context.yardstick / script, data, *arguments),
+                python("-B", folder / script, data, *arguments) if folder else None,
                 skip=lacking(context, data),
                 **ONCE,
             )

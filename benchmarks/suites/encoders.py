@@ -73,7 +73,7 @@ def scratch_forward(context: Context, name: str, shape: tuple[int, ...]) -> Job:
 
     @jax.jit
     def forward(leaves: list[jax.Array], x: jax.Array) -> jax.Array:
-        return nnx.merge(graph, tree.unflatten(leaves))(Input(x))
+        return nnx.merge(graph, jax.tree.unflatten(tree, leaves))(Input(x))
 
     return lambda: forward(leaves, x).block_until_ready()
 

@@ -27,7 +27,7 @@ def cases(context: Context) -> Iterator[Case]:
             "Scoring every domain",
             f"`{data}`",
             side(sensor_scores, data),
-            context.yardstick and twin("yardstick:grid_scores", data),
+            twin("yardstick:grid_scores", data) if context.yardstick else None,
             skip=lacking(context, data),
         )
     count = context.size(INFERENCE_BATCHES, 1)
@@ -39,7 +39,7 @@ def cases(context: Context) -> Iterator[Case]:
             "from raw samples": side(pretrained_scores, count, False),
             "trunks cached": side(pretrained_scores, count, True),
         },
-        twin("hub:every_domain", sources, count, context.size(DOMAINS, 1)),
+        twin("hub:every_domain", sources, count, DOMAINS),
         rounds=1,
         compiles=False,
         large=True,

@@ -4,7 +4,7 @@ Functions that only feed a loss, such as `restyle` and `select_sources`, are tim
 steps.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -22,7 +22,7 @@ def _class_aware(*arrays: jax.Array) -> jax.Array:
 
 
 # Those that need more than a call with the arrays to give one number.
-WRAPPED: dict[str, Callable[..., Any]] = {
+WRAPPED: dict[str, Any] = {
     "class_aware_discrepancy": _class_aware,
     "class_agnostic_loss": lambda *z: losses.class_agnostic_loss(z[:2], z[2:]),
     "entropy": lambda p: losses.entropy(p).mean(),

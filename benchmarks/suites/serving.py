@@ -39,7 +39,9 @@ def cases(context: Context) -> Iterator[Case]:
         check = mmda("check", f"--config={CONFIG}", f"--config.data.manifest={manifest}")
         predict = mmda("predict", model, f"--manifest={manifest}", "--output=out.csv")
         for work, command, job in (("Checking", check, checking), ("Predicting", predict, listing)):
-            yield sized(f"{work} a manifest", ours={"command": command, "Python": side(job, rows)})
+            yield sized(
+                work=f"{work} a manifest", ours={"command": command, "Python": side(job, rows)}
+            )
     overrides: dict[str, object] = {"train.epochs": context.size(20, 1)}
     arguments = [model, f"--manifest={folder / 'new.csv'}", "--workdir=new", *flags(overrides)]
     yield Case(

@@ -107,7 +107,12 @@ def forward(context: Context, name: str, source: str, count: int) -> Job:
 
 def tuning_steps(context: Context, name: str, source: str, batch: int, steps: int) -> Job:
     tuner, raw = Tuner(context, name, source), pretrained_samples(name, batch)
-    return waiting(context, lambda: [tuner.step(raw, list(range(batch))) for _ in range(steps)])
+
+    def job() -> None:
+        for _ in range(steps):
+            tuner.step(raw, list(range(batch)))
+
+    return waiting(context, job)
 
 
 def tuning_run(
