@@ -1,7 +1,7 @@
 """Follows a page as its reader would, in the current folder and in this process.
 
 Python blocks run as written. `mmda` commands run with one seed and a few steps, and a study
-checks all its variants and trains some. Miniatures stand in for the licensed data, and
+checks all its variants and trains one. Miniatures stand in for the licensed data, and
 $MMDA_DATA for `DATA`. The methods below say why a few commands are checked and not run.
 """
 
@@ -28,8 +28,9 @@ from mmda_jax.miniatures import MINIATURES, write_miniature
 from mmda_jax.study.definition import load_study
 from tests.docs.pages import ROOT, Example, commands
 
-# A study's third run and every tenth after it. tests/methods trains every method.
-STUDY_SHARE = (2, 10)
+# A study becomes one of so many workers that it trains one run: the third, unless the command
+# names a worker. tests/methods trains every method.
+WORKER, WORKERS = 2, 1000
 
 
 class Reader:
@@ -63,7 +64,7 @@ class Reader:
             check(load_config(named[1]))
         if "get_study" in defined:
             overrides = _few_steps(load_config(load_study(named[1]).base).protocol)
-            run_study(named[1], overrides=overrides, worker=STUDY_SHARE)
+            run_study(named[1], overrides=overrides, worker=(WORKER, WORKERS))
 
     def _shell(self, example: Example) -> None:
         for program, *arguments in commands(example):
@@ -91,7 +92,8 @@ class Reader:
         if config := given.get("--config"):
             if arguments[0] == "study":
                 config = given.get("--base") or load_study(config).base
-                extra += [] if "--worker" in given else ["--worker={}/{}".format(*STUDY_SHARE)]
+                worker = given.get("--worker", str(WORKER)).partition("/")[0]
+                extra += [f"--worker={worker}/{WORKERS}"]
             if Path(config).stem in MINIATURES:
                 extra += _miniature(Path(config).stem, self.shared)
             elif any(value.startswith("DATA/") for value in given.values()):
