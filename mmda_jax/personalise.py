@@ -15,6 +15,7 @@ from mmda_jax.evaluation.results import Results
 from mmda_jax.experiment import conduct
 from mmda_jax.files import bundled_file
 from mmda_jax.inputs import DEFAULT_CACHE, load_table, split_table
+from mmda_jax.methods.registry import METHODS
 from mmda_jax.models.classifier import CoTrainingModel
 from mmda_jax.predictor import read_for
 from mmda_jax.saved_model import WEIGHTS, SavedModel
@@ -76,7 +77,10 @@ def _config(saved: SavedModel, sources: object, overrides: Mapping[str, Any]) ->
     }
     if stored["method"] in ("source_only", "oracle"):
         stored["method"] = "braid"
-    config = ConfigDict(config.to_dict() | stored, type_safe=False)
+    defaults = config.to_dict()
+    # A method may have gained settings since the model was saved.
+    stored |= {name: defaults[name] | stored[name] for name in stored.keys() & METHODS.keys()}
+    config = ConfigDict(defaults | stored, type_safe=False)
     config.update(seeds=tuple(config.seeds[:1]), report=True, save_model=True, probe=False)
     config.data.prepare = str(bundled_file("data_prep", config.data.prepare) or "")
     if isinstance(sources, str | Path):

@@ -23,6 +23,7 @@ HARMLESS = {
     *("report", "save_model", "probe", "data.manifest", "data.noise_root"),
     *("data.root", "data.prepare", "data.cache_trunks", "format_version"),
 }
+ADDED = {"braid": {"revotes": 0, "alignment": 0.0}}  # Since 0.1.0.
 _HARMLESS_ENDING = ".encoder.gradient_checkpointing"
 OUTPUTS = ("model", "curves", "results.json", "predictions.csv", "losses.csv", "report.html")
 _REMEDY = "Give another --workdir, or delete that folder to start again."
@@ -50,7 +51,7 @@ def record_config(workdir: Path, config: Mapping[str, Any]) -> None:
     if path.exists():
         text = path.read_text(encoding="utf-8", errors="replace")
         require('"format_version"' in text, f"{path} is not from mmda-jax. Give another --workdir.")
-        before, now = flatten(read_json(path, FORMAT_VERSION)), flatten(new)
+        before, now = flatten(_migrated(read_json(path, FORMAT_VERSION))), flatten(new)
         changes = [
             f"  {key}: was {before.get(key)!r}, is now {now.get(key)!r}"
             for key in sorted((before.keys() | now.keys()) - HARMLESS)
@@ -67,6 +68,11 @@ def record_config(workdir: Path, config: Mapping[str, Any]) -> None:
         for output in (workdir / name for name in OUTPUTS):
             require(not output.exists(), f"{output} is not from mmda-jax. Give another --workdir.")
     write_json(path, new)
+
+
+def _migrated(stored: dict[str, Any]) -> dict[str, Any]:
+    """A stored config with the settings that its release lacked, at the values that it ran with."""
+    return stored | {name: ADDED[name] | stored[name] for name in ADDED.keys() & stored.keys()}
 
 
 def seed_folder(workdir: Path, seed: int) -> Path:

@@ -4,10 +4,12 @@ from ml_collections import ConfigDict
 
 from mmda_jax.study import Study, Variant
 
+UNUSED = {"grid": ("revotes", "alignment"), "subjects": ("vetting",)}
+
 
 def variants(config: ConfigDict) -> list[Variant]:
-    without = [Variant(f"without {part}", {f"braid.{part}": "0"}) for part in config.braid]
-    return [Variant("braid"), *without]
+    parts = [part for part in config.braid if part not in UNUSED[config.protocol]]
+    return [Variant("braid"), *(Variant(f"without {p}", {f"braid.{p}": "0"}) for p in parts)]
 
 
 def get_study() -> Study:

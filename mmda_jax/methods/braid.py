@@ -1,6 +1,7 @@
 """Braid: label the target by consensus, then train on modalities recombined across rows."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from functools import partial
 
 import jax
@@ -9,6 +10,7 @@ import numpy as np
 import optax
 from flax import nnx
 
+from mmda_jax import losses
 from mmda_jax.core import (
     Batch,
     Draw,
@@ -21,7 +23,8 @@ from mmda_jax.core import (
     require,
     require_at_least,
 )
-from mmda_jax.methods.common.consensus import balance, spread
+from mmda_jax.methods.common.adversary import sides
+from mmda_jax.methods.common.consensus import balance, contrast, spread
 from mmda_jax.methods.common.method import Method, Recipe, adaptation_stage
 from mmda_jax.methods.common.plans import Pool
 from mmda_jax.methods.common.pseudo_labels import pseudo_label_memo, relabel
@@ -30,6 +33,7 @@ from mmda_jax.models.classifier import Classifier, CoTrainingModel, Model, new_c
 from mmda_jax.ops.masked import zero_masked
 
 RAMP = 0.4  # The share of a grid's training over which the votes come to count in full.
+AVERAGE_FROM = 0.75  # Late, so that a short stage keeps no trace of its first weights.
 SHIFTED_VOTE = 0.5
 SHIFTED_ODDS = 5.0
 
@@ -43,14 +47,18 @@ class Braid:
         balance: How hard the votes are pulled towards the source's class shares, up to 1.
         vetting: In a grid, the share of the source that is held back during the ramp, to learn
             which modalities can teach at all.
+        revotes: For a new subject, how often the model votes again as it adapts.
+        alignment: For a new subject, the weight of the MMD to the sources' embeddings.
         recombination: The weight of the loss on recombined rows.
         smoothing: Label smoothing, which keeps one head from outvoting the others.
         averaging: The decay per step of the weights' moving average, which predicts.
     """
 
     neighbours: int = 5
-    balance: float = 0.75
+    balance: float = 0.85
     vetting: float = 0.1
+    revotes: int = 3
+    alignment: float = 1.0
     recombination: float = 1.0
     smoothing: float = 0.1
     averaging: float = 0.98
@@ -108,9 +116,8 @@ def objective(
         batch.streams["target"],
         model.blueprint.classes,
     )
-    # Averaging starts half-way, so that no trace of the first weights stays in a short stage.
     current = jax.lax.stop_gradient(_arrays(model.classifier))
-    decay = jnp.where(progress < 0.5, 0, settings.averaging)
+    decay = jnp.where(progress < AVERAGE_FROM, 0, settings.averaging)
     model.average.set_value(optax.incremental_update(current, model.average.get_value(), 1 - decay))
 
     labels = jnp.concatenate([jax.nn.one_hot(source.labels, classes), target.labels])
@@ -129,14 +136,20 @@ def objective(
         "unimodal": jnp.stack([*map(loss, model.unimodal(z, rngs), batch.present)]).sum(),
         "recombination": loss(model.classifier.fuse(recombine(rngs(), z, labels, odds), rngs)),
     }
+    if settings.alignment:
+        terms["alignment"] = losses.mmd(*sides(jnp.concatenate(z, 1), batch))
     return weighted(terms, vars(settings))
 
 
 def _opinions(model: BraidModel, inputs: Inputs) -> tuple[jax.Array, list[jax.Array]]:
-    """Log-probabilities [rows, modalities + 1, classes], the fused head's last; and embeddings."""
+    """Log-probabilities [rows, modalities + 1, classes], the fused head's last; and embeddings.
+
+    They are NaN where a row lacks the modality.
+    """
     z, names = model.classifier.encode(inputs), model.classifier.modalities
     logits = [
-        zero_masked(x, inputs[m].present) for x, m in zip(model.unimodal(z), names, strict=True)
+        x if inputs[m].present is None else jnp.where(inputs[m].present[:, None], x, jnp.nan)
+        for x, m in zip(model.unimodal(z), names, strict=True)
     ]
     return jax.nn.log_softmax(jnp.stack([*logits, model.classifier.fuse(z)], 1)), z
 
@@ -153,9 +166,10 @@ def teaching_weights(predicted: np.ndarray, labels: np.ndarray, classes: int) ->
 
 
 def refresh(settings: Braid, task: Task, epochs: int, memo: Memo, infer: Infer, epoch: int) -> Memo:
-    """A trained source model votes once. In a grid the model is new, and votes every epoch."""
+    """A trained source model votes a few times. A grid's model is new, and votes every epoch."""
     grid, classes = task.targets[0].shifts > 0, task.sources.classes
-    ramp = min(epoch / epochs / RAMP, 1) if grid else float(epoch == 0)
+    due = epoch % math.ceil(epochs / (settings.revotes + 1)) == 0
+    ramp = min(epoch / epochs / RAMP, 1) if grid else float(due)
     if ramp == 0:
         return memo
     source, target = Pool.of(task.sources.domains), Pool.of(task.targets)
@@ -166,19 +180,36 @@ def refresh(settings: Braid, task: Task, epochs: int, memo: Memo, infer: Infer, 
         memo = memo | {"teaches": teaches, "held_back": held & (ramp < 1)}
     shares = source.class_counts(classes) / len(source)
     opinions, embeddings = infer(_opinions, target.rows)
-    votes, weights = np.zeros_like(memo["votes"]), np.zeros((len(target), 1), np.float32)
+    votes = np.zeros_like(memo["votes"])
     for d, domain in enumerate(task.targets):
         own, clean = target.domain == d, np.equal(domain.conditions, 0)
         says = np.append(memo["teaches"] * np.where(clean, 1, SHIFTED_VOTE * ramp), not grid)
-        evidence = (says if grid else says / says.sum()) @ opinions[own]
-        evidence = spread(evidence, [z[own] for z in embeddings], settings.neighbours)
-        votes[own] = balance(evidence, shares, settings.balance)
-        weights[own] = ramp * memo["teaches"].max(where=clean, initial=0)
+        says = says if grid else says / says.sum()
+        votes[own] = _vote(settings, says, opinions[own], [z[own] for z in embeddings], shares)
     votes = (votes + memo["votes"]) / 2 if memo["votes"].any() else votes
     sharpened = votes**2 / (votes**2).sum(1, keepdims=True)
-    weights *= sharpened.max(1, keepdims=True)
+    weights = ramp * sharpened.max(1, keepdims=True)
     memo = relabel(memo, epoch, votes.argmax(1), weights[:, 0] > 0.5)
     return memo | {"votes": votes, "soft_labels": weights * sharpened}
+
+
+def _vote(
+    settings: Braid,
+    says: np.ndarray,
+    opinions: np.ndarray,
+    embeddings: list[np.ndarray],
+    shares: np.ndarray,
+) -> np.ndarray:
+    """One target's class probabilities, from its heads' opinions weighted by `says`."""
+    known = shares > 0  # No head has learned a class that the source lacks.
+    # Every head has learned the source's shares, which `balance` counts once.
+    likelihoods = says @ np.nan_to_num(opinions[..., known] - np.log(shares[known]))
+    evidence = spread(contrast(likelihoods), embeddings, settings.neighbours)
+    # The shares of a small target stray further by chance.
+    strength = settings.balance * len(opinions) / (len(opinions) + known.sum())
+    votes = np.zeros((len(opinions), len(shares)))
+    votes[:, known] = balance(evidence, shares[known], strength)
+    return votes
 
 
 def target_stages(settings: Braid, recipe: Recipe, task: Task) -> tuple[Stage, ...]:
@@ -189,7 +220,8 @@ def target_stages(settings: Braid, recipe: Recipe, task: Task) -> tuple[Stage, .
         return {"source": sources, "target": target.labelled(memo["soft_labels"]).draw(rng, shape)}
 
     epochs, none = recipe.train.epochs, np.zeros((len(target), task.sources.classes), np.float32)
-    held = int(settings.vetting * len(source)) if recipe.protocol == "grid" else 0
+    settings = replace(settings, **{"alignment" if recipe.protocol == "grid" else "vetting": 0})
+    held = int(settings.vetting * len(source))
     return adaptation_stage(
         "braid",
         settings,
