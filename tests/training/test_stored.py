@@ -42,3 +42,28 @@ def test_stored_results_are_read_and_every_key_is_still_written(config, tmp_path
     config.report = False
     now = flatten(mmda_jax.run(config, tmp_path, synthetic.table()))
     assert flatten(stored).keys() <= now.keys()
+
+
+def test_a_stored_braid_run_opens_without_the_parts_that_braid_has_gained(tmp_path):
+    folder = shutil.copytree(STORED / "braid_workdir_v1", tmp_path / "work")
+    stored = read_json(folder / "results.json", results.FORMAT_VERSION)
+    config = synthetic.config("subjects", "braid", train__epochs=2, source__epochs=2)
+    config.update(report=False, compare=False)
+    config.data.test_subjects = ("5",)
+    with pytest.raises(mmda_jax.UserError, match=r"braid\.revotes: was 0, is now 3"):
+        mmda_jax.run(config, folder, synthetic.table())
+    config.braid.update(balance=0.75, revotes=0, alignment=0.0)
+    now = mmda_jax.run(config, folder, synthetic.table())
+    assert (now["summary"], now["adaptation"]) == (stored["summary"], stored["adaptation"])
+
+
+def test_a_stored_source_model_adapts_with_the_settings_that_braid_has_gained(tmp_path):
+    table, model = synthetic.table(1, seed=1), STORED / "braid_workdir_v1/model"
+    new = mmda_jax.Table.from_arrays(
+        table.modalities, np.array(synthetic.CLASSES)[table.labels], ["new"] * 48
+    )
+    overrides = {"braid.revotes": 1, "cache": str(tmp_path / "cache")}
+    adapted = mmda_jax.adapt(
+        model, new, tmp_path / "work", sources=synthetic.table(), overrides=overrides
+    )
+    assert adapted["summary"]["all"] > 90
