@@ -44,7 +44,7 @@ class CnnLstmEncoder(Encoder):
     def __call__(self, x: Input, rngs: nnx.Rngs | None = None) -> jax.Array:
         for conv in (self.first, self.second):
             x = _max_of_pairs(_relu(conv(x)))
-        return self.embedding(self.lstm(x.values, x.lengths)[:, -1])
+        return self.embedding(self.lstm(x.values, x.lengths)[1])
 
 
 class VectorEncoder(Encoder):
@@ -60,7 +60,8 @@ class VectorEncoder(Encoder):
 
 
 def _relu(x: Input) -> Input:
-    return x._replace(values=jax.nn.relu(x.values))
+    # Its gradient needs only a mask. That of `jax.nn.relu` takes a tenth more of a CPU's step.
+    return x._replace(values=jnp.where(x.values <= 0, 0, x.values))
 
 
 def _max_of_pairs(x: Input) -> Input:

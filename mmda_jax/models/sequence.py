@@ -1,5 +1,7 @@
 """The LSTM layer, and heads that turn a padded sequence into one embedding."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 from flax import nnx
@@ -7,6 +9,8 @@ from flax import nnx
 from mmda_jax.core import Encoder, Input
 from mmda_jax.models.layers import Embedding
 from mmda_jax.ops.masked import length_mask, masked_mean, zero_masked
+
+State = tuple[jax.Array, jax.Array]
 
 
 class Lstm(nnx.Module):
@@ -18,29 +22,40 @@ class Lstm(nnx.Module):
             nnx.initializers.lecun_normal()(rngs.params(), (hidden, 4 * hidden))
         )
 
-    def __call__(self, values: jax.Array, lengths: jax.Array | None = None) -> jax.Array:
-        """Maps [rows, time, in] to [rows, time, hidden].
+    def __call__(self, values: jax.Array, lengths: jax.Array | None = None) -> State:
+        """Maps [rows, time, in] to all outputs [rows, time, hidden], and the last [rows, hidden].
 
-        The state is held past each row's length, so `outputs[:, -1]` is its final real state.
+        The state is held past each row's length, so the last output is its last real one.
         """
-        rows, steps, _ = values.shape
+        rows, steps, features = values.shape
         mask = length_mask(lengths, steps)
-        projected = self.input(zero_masked(values, mask))
-        recurrent = self.recurrent[...]
+        values, recurrent = zero_masked(values, mask), self.recurrent[...]
+        # A wide input is projected for all steps at once. A narrow one would only swell by that.
+        wide = features > len(recurrent)
+        both, bias = jnp.concatenate([self.input.kernel[...], recurrent]), self.input.bias[...]  # type: ignore[index]
 
         def step(
-            state: jax.Array, inputs: tuple[jax.Array, jax.Array | None]
-        ) -> tuple[jax.Array, jax.Array]:
-            (hidden, cell), (gates, real) = state, inputs
-            i, f, g, o = jnp.split(gates + hidden @ recurrent, 4, axis=-1)
+            state: State, inputs: tuple[jax.Array, jax.Array | None]
+        ) -> tuple[State, jax.Array]:
+            (hidden, cell), (x, real) = state, inputs
+            gates = (
+                x + hidden @ recurrent if wide else jnp.concatenate([x, hidden], 1) @ both + bias
+            )
+            i, f, g, o = jnp.split(gates, 4, axis=-1)
             cell = nnx.sigmoid(f) * cell + nnx.sigmoid(i) * jnp.tanh(g)
-            new = jnp.stack([nnx.sigmoid(o) * jnp.tanh(cell), cell])
-            state = new if real is None else jnp.where(real[:, None], new, state)
-            return state, state[0]
+            new = (nnx.sigmoid(o) * jnp.tanh(cell), cell)
+            if real is not None:
+                new = jax.tree.map(partial(jnp.where, real[:, None]), new, state)
+            return new, new[0]
 
-        start = jnp.zeros((2, rows, recurrent.shape[0]), projected.dtype)
-        by_step = projected.swapaxes(0, 1), None if mask is None else mask.T
-        return jax.lax.scan(step, start, by_step)[1].swapaxes(0, 1)
+        start = jnp.zeros((rows, len(recurrent)), recurrent.dtype)
+        by_step = (self.input(values) if wide else values).swapaxes(0, 1)
+        # Recomputing the gates for the gradient costs less than storing them.
+        recomputed = jax.checkpoint(step, prevent_cse=False)
+        (last, _), outputs = jax.lax.scan(
+            recomputed, (start, start), (by_step, None if mask is None else mask.T)
+        )
+        return outputs.swapaxes(0, 1), last
 
 
 class LstmHead(Encoder):
@@ -53,7 +68,7 @@ class LstmHead(Encoder):
 
     def __call__(self, x: Input, rngs: nnx.Rngs | None = None) -> jax.Array:
         # Padded steps repeat the last real output, so the maximum needs no mask.
-        return self.norm(self.lstm(x.values, x.lengths).max(1))
+        return self.norm(self.lstm(x.values, x.lengths)[0].max(1))
 
 
 class TextCnnHead(Encoder):

@@ -39,13 +39,15 @@ def embed(head, x):
     return layer_norm(x @ np.asarray(dense.kernel[...]) + np.asarray(dense.bias[...]))
 
 
-def test_lstm_follows_its_equations_and_holds_the_last_real_state():
-    lstm = Lstm(4, 5, rngs=nnx.Rngs(0))
-    outputs = np.asarray(run(lstm, PADDED, LENGTHS))
+@pytest.mark.parametrize("hidden", [3, 5])  # Narrower than the input, and wider.
+def test_lstm_follows_its_equations_and_holds_the_last_real_state(hidden):
+    lstm = Lstm(4, hidden, rngs=nnx.Rngs(0))
+    lstm.input.bias[...] = np.linspace(-1, 1, 4 * hidden, dtype=np.float32)
+    outputs, last = run(lstm, PADDED, LENGTHS)
     for row, length in enumerate(LENGTHS):
         expected = numpy_lstm(lstm, VALUES[row, :length])
         np.testing.assert_allclose(outputs[row, :length], expected, atol=1e-6)
-        np.testing.assert_allclose(outputs[row, -1], expected[-1], atol=1e-6)
+        np.testing.assert_allclose(last[row], expected[-1], atol=1e-6)
 
 
 def test_lstm_head_takes_the_maximum_over_time():
