@@ -3,7 +3,7 @@
 import json
 import logging
 import platform
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from functools import partial
 from importlib.metadata import version
@@ -21,18 +21,21 @@ from mmda_jax.data.settings import SPLITS
 from mmda_jax.data.split import Split
 from mmda_jax.data.table import Table
 from mmda_jax.evaluation.outcomes import Outcome
+from mmda_jax.evaluation.report import render_report
 from mmda_jax.evaluation.results import Results, build_results
 from mmda_jax.evaluation.spreadsheets import loss_rows, prediction_rows, write_csv
 from mmda_jax.evaluation.summary import aligned
 from mmda_jax.inputs import DEFAULT_CACHE, gather
 from mmda_jax.methods.registry import METHODS
 from mmda_jax.models.classifier import CoTrainingModel, Model
+from mmda_jax.models.pretrained.spec import PretrainedSpec
 from mmda_jax.saved_model import SavedModel
 from mmda_jax.settings import Settings, resolve
 from mmda_jax.storage import atomic, file_name, write_json, write_text
 from mmda_jax.training import hosts, stopping
 from mmda_jax.training.devices import Devices
 from mmda_jax.training.failures import explained
+from mmda_jax.training.overlap import overlapped
 from mmda_jax.trial import Fitted, Trial
 from mmda_jax.workdir import locked, record_config, record_data, seed_folder
 
@@ -104,35 +107,51 @@ def conduct(
 
     `start` is a source model that is trained already, and `split` is the first seed's.
     """
-    options, devices, baseline = settings.options, _devices(settings), METHODS["source_only"]
-    is_baseline = (settings.method, settings.method_settings) == (baseline, baseline.defaults)
+    options, devices = settings.options, _devices(settings)
+    about: dict[str, Any] = {}
+
+    def job(seed: int) -> Callable[[], tuple[Outcome, Outcome | None]]:
+        first = seed == options.seeds[0]
+        with hosts.interruptible():
+            trial = Trial(settings, table, seed, cache, devices, start, split if first else None)
+        hosts.require_alike("data or pretrained weights", trial.fingerprint)
+        hosts.lead(partial(record_data, workdir, seed, table, trial.features))
+        if first:
+            about.update(_about(trial))
+        return partial(_outcomes, trial, workdir, first and options.save_model)
+
     hosts.require_alike("settings", json.dumps(settings.written, sort_keys=True))
     with ExitStack() as held:
         hosts.lead(lambda: held.enter_context(locked(workdir)))
         hosts.lead(lambda: record_config(workdir, settings.written))
-        outcomes, unadapted = [], []
-        for seed in options.seeds:
-            with hosts.interruptible():
-                trial = Trial(settings, table, seed, cache, devices, start, split)
-            split = None
-            hosts.require_alike("data or pretrained weights", trial.fingerprint)
-            hosts.lead(partial(record_data, workdir, seed, table, trial.features))
-            trial.curves = workdir / "curves" / f"seed-{seed}" if options.report else None
-            folder = seed_folder(workdir, seed)
-            tasks = trial.fit(settings.method, settings.method_settings, folder)
-            if seed == options.seeds[0]:
-                about = _about(trial)
-                if options.save_model:
-                    tasks = _saving(trial, tasks, workdir / "model")
-            outcomes.append(assess(trial, tasks))
-            if options.compare and not is_baseline:
-                unadapted.append(assess(trial, trial.fit(baseline, baseline.defaults, folder)))
+        pairs = list(overlapped(map(job, options.seeds), _seeds_at_once(settings, devices)))
+        outcomes, unadapted = [own for own, _ in pairs], [other for _, other in pairs if other]
         results = build_results(options.method, options.metric, outcomes, unadapted, about)
         if options.report:
             hosts.lead(lambda: _write_reports(workdir, results, outcomes))
         # Last, so that it marks a finished run.
         hosts.lead(lambda: write_json(workdir / "results.json", results))
     return results
+
+
+def _outcomes(trial: Trial, workdir: Path, save: bool) -> tuple[Outcome, Outcome | None]:
+    """One seed's outcome with the method, and without adaptation if that is asked for."""
+    settings, baseline = trial.settings, METHODS["source_only"]
+    folder = seed_folder(workdir, trial.seed)
+    trial.curves = workdir / "curves" / f"seed-{trial.seed}" if settings.options.report else None
+    tasks = trial.fit(settings.method, settings.method_settings, folder)
+    outcome = assess(trial, _saving(trial, tasks, workdir / "model") if save else tasks)
+    is_baseline = (settings.method, settings.method_settings) == (baseline, baseline.defaults)
+    if is_baseline or not settings.options.compare:
+        return outcome, None
+    return outcome, assess(trial, trial.fit(baseline, baseline.defaults, folder))
+
+
+def _seeds_at_once(settings: Settings, devices: Devices) -> int:
+    """Two where one seed's steps leave cores idle: small encoders, on a CPU as one device."""
+    small = not any(isinstance(m.encoder, PretrainedSpec) for m in settings.modalities.values())
+    on_cpu = [device.platform for device in devices.mesh.devices.flat] == ["cpu"]
+    return min(len(settings.options.seeds), 2) if small and on_cpu else 1
 
 
 def _cache(config: ConfigDict, default: Path) -> Path:
@@ -182,8 +201,6 @@ def _save(trial: Trial, fitted: Fitted, folder: Path) -> None:
 
 
 def _write_reports(workdir: Path, results: Results, outcomes: list[Outcome]) -> None:
-    from mmda_jax.evaluation.report import render_report  # Matplotlib is slow to import.
-
     write_csv(workdir / "predictions.csv", prediction_rows(outcomes, results["data"]["classes"]))
     write_csv(workdir / "losses.csv", loss_rows(outcomes))
     write_text(workdir / "report.html", render_report(results, outcomes))

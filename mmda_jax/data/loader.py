@@ -14,7 +14,8 @@ from mmda_jax.data.features import Features
 def prefetch(read: Callable[[int], Any], steps: range) -> Iterable[Any]:
     """`read(step)` for each step, in order, computed a few steps ahead on another thread."""
     options = grain.ReadOptions(num_threads=1, prefetch_buffer_size=4)
-    return grain.MapDataset.source(steps).map(read).to_iter_dataset(options)
+    # grain names a `partial` by printing its arguments, which for a plan takes as long as a step.
+    return grain.MapDataset.source(steps).map(lambda step: read(step)).to_iter_dataset(options)
 
 
 def read_batch(

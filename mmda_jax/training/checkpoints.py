@@ -8,8 +8,11 @@ import os
 import re
 import shutil
 import sys
+import threading
 import uuid
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -24,6 +27,7 @@ from mmda_jax.training.state import TrainState, by_name
 
 FORMAT_VERSION = 1
 KEPT = 2
+_ONE_AT_A_TIME = threading.Lock()  # Orbax numbers its operations by one counter per process.
 
 History = dict[str, list[float]]
 
@@ -141,12 +145,15 @@ def _read(place: Path) -> dict[str, Any]:
     return {"arrays": arrays, "history": [[*item] for item in json.loads(history).items()]}
 
 
-def _orbax() -> ocp.Checkpointer:
+@contextmanager
+def _orbax() -> Iterator[ocp.Checkpointer]:
     """A checkpointer that waits for no other host."""
     _hide_echoes()
+    # Compressing weights saves little space, and takes longer than writing them.
     alone = ocp.options.MultiprocessingOptions(active_processes={0})
-    handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
-    return ocp.Checkpointer(handler, multiprocessing_options=alone)
+    handler = ocp.PyTreeCheckpointHandler(use_compression=False, multiprocessing_options=alone)
+    with _ONE_AT_A_TIME, ocp.Checkpointer(handler, multiprocessing_options=alone) as checkpointer:
+        yield checkpointer
 
 
 @functools.cache

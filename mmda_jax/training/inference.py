@@ -7,7 +7,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from flax import nnx
 
 from mmda_jax.core import Encoder, Input
 from mmda_jax.data.columns import EVERY_ROW
@@ -16,7 +15,7 @@ from mmda_jax.data.loader import prefetch
 from mmda_jax.models.classifier import Classifier
 from mmda_jax.models.layers import Head
 from mmda_jax.training.devices import Devices
-from mmda_jax.training.state import Structure, Variables, split
+from mmda_jax.training.state import Parts, Structure, Variables, split
 
 ABSENT = -1  # Each modality's table of embeddings ends in a masked one.
 
@@ -46,8 +45,8 @@ class Inference:
     def __init__(self, features: Features, devices: Devices, batch_size: int) -> None:
         self.features, self.devices, self.batch_size = features, devices, batch_size
 
-    def apply(self, model: nnx.Module, fn: Callable[[Any, Any], Any], rows: np.ndarray) -> Any:
-        """`fn(model, inputs)` as NumPy arrays with one entry per row."""
+    def apply(self, model: Parts, fn: Callable[[Any, Any], Any], rows: np.ndarray) -> Any:
+        """`fn(merged model, inputs)` as NumPy arrays with one entry per row."""
         return self._map(model, fn, self.features.take, rows)
 
     def embed(self, classifier: Classifier, rows: np.ndarray) -> Embedded:
@@ -55,7 +54,7 @@ class Inference:
         features, parts = self.features, []
         for name, encoder in zip(classifier.modalities, classifier.encoders, strict=True):
             entries, index = np.unique(features.entries[name][rows], return_inverse=True)
-            z = self._map(encoder, _encode, features.columns[name].take, entries)
+            z = self._map(split(encoder), _encode, features.columns[name].take, entries)
             if features.present is not None:
                 index[~features.present[rows, [*features.columns].index(name)]] = ABSENT
             parts.append((np.concatenate([z, np.zeros_like(z[:1])]), index))
@@ -63,16 +62,17 @@ class Inference:
 
     def classify(self, classifier: Classifier, embedded: Embedded) -> np.ndarray:
         """The class probabilities of each embedded row."""
-        return self._map(classifier.fused, _probabilities, embedded.at, np.arange(len(embedded)))
+        head = split(classifier.fused)
+        return self._map(head, _probabilities, embedded.at, np.arange(len(embedded)))
 
     def _map(
         self,
-        module: nnx.Module,
+        module: Parts,
         fn: Callable[[Any, Any], Any],
         read: Callable[[np.ndarray, slice], Any],
         items: np.ndarray,
     ) -> Any:
-        structure, variables = split(module)
+        structure, variables = module
         variables = self.devices.replicate(variables)
         compiled = _compile(fn, structure, self.devices)
         padded = np.pad(items, (0, -len(items) % self.batch_size), mode="edge")

@@ -36,7 +36,10 @@ class Structure:
         return nnx.merge(self.graph, self.tree.unflatten(variables[name] for name in self.names))
 
 
-def split(model: nnx.Module) -> tuple[Structure, Variables]:
+Parts = tuple[Structure, Variables]
+
+
+def split(model: nnx.Module) -> Parts:
     """The model's structure and its arrays."""
     graph, state = nnx.split(model)
     variables = by_name(state)

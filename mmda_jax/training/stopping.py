@@ -4,6 +4,7 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 import jax
@@ -20,11 +21,12 @@ class Stopped(KeyboardInterrupt):
 @dataclass
 class _State:
     handling: bool = False
-    deferring: bool = False
     received: int = 0
 
 
 _state = _State()
+# Per context, so that only the thread which takes the signals decides when they are raised.
+_deferring = ContextVar("deferring", default=False)
 
 
 def received() -> int:
@@ -52,15 +54,15 @@ def handled() -> Iterator[None]:
 @contextmanager
 def deferred(deferring: bool = True) -> Iterator[None]:
     """In the block a signal is only noted, for `received`. A second Ctrl-C is still obeyed."""
-    before, _state.deferring = _state.deferring, deferring
+    before = _deferring.set(deferring)
     try:
         yield
     finally:
-        _state.deferring = before
+        _deferring.reset(before)
 
 
 def _receive(number: int, frame: object) -> None:
     insists = number == _state.received == signal.SIGINT
     _state.received = number
-    if insists or not _state.deferring:
+    if insists or not _deferring.get():
         raise Stopped(number)

@@ -109,7 +109,8 @@ class StageRun:
         return Batch(devices.spread(inputs, rows), streams)
 
     def _infer(self, fn: Any, rows: np.ndarray) -> Any:
-        return self.inference.apply(self.model, fn, rows)
+        variables = self.inference.devices.local(self.state.variables)
+        return self.inference.apply((self.program.structure, variables), fn, rows)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from benchmarks import memory
 from mmda_jax.data.loader import read_batch
 from mmda_jax.training.devices import Devices
 from mmda_jax.training.inference import Inference
+from mmda_jax.training.state import split
 from tests import synthetic
 from tests.training import runs
 from tests.training.toy import on_a, toy_run
@@ -21,7 +22,7 @@ def test_each_row_is_evaluated_once_whatever_the_padding(grid_trial, rows, batch
     inference = Inference(grid_trial.features, Devices.of(jax.devices()), batch_size)
     chosen = grid_trial.labelled.rows[:rows]
     expected = grid_trial.features.take(chosen)["left"].values
-    np.testing.assert_array_equal(inference.apply(nnx.Module(), left, chosen), expected)
+    np.testing.assert_array_equal(inference.apply(split(nnx.Module()), left, chosen), expected)
 
 
 def dropped_rows(settings, model, batch, rngs, progress):

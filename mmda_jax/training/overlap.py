@@ -1,0 +1,25 @@
+"""Jobs on several threads, for steps that are too small to keep a CPU's cores busy."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def overlapped(jobs: Iterable[Callable[[], T]], at_once: int) -> Iterator[T]:
+    """Each job's result, in order. A job is drawn from `jobs` only once there is room for it.
+
+    After an error or a signal no job starts, and those under way end first.
+    """
+    if at_once == 1:
+        yield from (job() for job in jobs)
+        return
+    running: deque[Future[T]] = deque()
+    with ThreadPoolExecutor(at_once) as threads:
+        for job in jobs:
+            running.append(threads.submit(job))
+            if len(running) == at_once:
+                yield running.popleft().result()
+        yield from (future.result() for future in running)
