@@ -10,6 +10,7 @@ from mmda_jax import default_config, default_modalities
 
 def get_config() -> ConfigDict:
     config = default_config("grid")
+    config.method = "braid"
     config.by_kind = default_modalities(shifted=True)
     config.data.shifts_follow_seed = False  # So that seeds share the trunk cache.
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from mmda_jax.predictor import Predictor
     from mmda_jax.study import Study, Variant, run_study
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Audio",
     "Export",

@@ -2,7 +2,6 @@
 
 import jax
 import jax.numpy as jnp
-import optax
 
 from mmda_jax.ops.masked import masked_mean, zero_masked
 from mmda_jax.ops.precision import widen
@@ -17,8 +16,9 @@ def cross_entropy(logits: jax.Array, labels: jax.Array, mask: jax.Array | None =
         mask: True for rows that count, shape [rows]. None keeps all.
     """
     logits = zero_masked(widen(logits), mask)
-    targets = jax.nn.one_hot(labels, logits.shape[-1], dtype=logits.dtype)
-    return masked_mean(optax.softmax_cross_entropy(logits, targets), mask)
+    chosen = labels[..., None] == jnp.arange(logits.shape[-1])
+    losses = jax.nn.logsumexp(logits, -1) - jnp.where(chosen, logits, 0).sum(-1)
+    return masked_mean(zero_masked(losses, (labels >= 0) & (labels < logits.shape[-1])), mask)
 
 
 def entropy(probabilities: jax.Array) -> jax.Array:

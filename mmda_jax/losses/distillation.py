@@ -13,7 +13,8 @@ from mmda_jax.ops.rows import kept_rows
 def teacher_divergence(teacher_logits: jax.Array, logits: jax.Array) -> jax.Array:
     """`KL(softmax(teacher) || softmax(logits))` along the last axis. The teacher is fixed."""
     teacher = jax.nn.log_softmax(widen(jax.lax.stop_gradient(teacher_logits)))
-    return jnp.sum(jnp.exp(teacher) * (teacher - jax.nn.log_softmax(widen(logits))), -1)
+    logits = widen(logits)
+    return jnp.sum(jnp.exp(teacher) * (teacher - logits), -1) + jax.nn.logsumexp(logits, -1)
 
 
 def mixup_cross_entropy(

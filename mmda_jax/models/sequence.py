@@ -52,8 +52,9 @@ class Lstm(nnx.Module):
         by_step = (self.input(values) if wide else values).swapaxes(0, 1)
         # Recomputing the gates for the gradient costs less than storing them.
         recomputed = jax.checkpoint(step, prevent_cse=False)
+        inputs = (by_step, None if mask is None else mask.T)
         (last, _), outputs = jax.lax.scan(
-            recomputed, (start, start), (by_step, None if mask is None else mask.T)
+            recomputed, (start, start), inputs, unroll=4 if wide else 1
         )
         return outputs.swapaxes(0, 1), last
 

@@ -51,6 +51,20 @@ def test_signals_save_the_step_that_was_reached(grid, tmp_path):
     assert runs.outputs(work) == grid.outputs
 
 
+def test_seeds_that_train_together_stop_together_and_end_as_each_does_alone(grid, tmp_path):
+    work, flags = tmp_path / "work", (*LONG, "--config.seeds=0,1,2")
+    stages = [work / f"checkpoints/seed-{seed}" for seed in (0, 1, 2)]
+    with runs.started(grid.config, work, *flags, "--config.checkpoint_seconds=0.01") as process:
+        runs.wait_until(process, lambda: all([*s.glob("*/*/[0-9]*")] for s in stages[:2]))
+        process.send_signal(signal.SIGTERM)
+        assert "Traceback" not in runs.ended(process, 128 + signal.SIGTERM)
+    assert runs.saved_steps(work) < 2 * 600
+    assert not stages[2].exists() and not [*work.rglob(".*.part*")]
+    runs.finish(grid.config, work, *flags)
+    for name, text in runs.outputs(work).items():
+        assert text.startswith(grid.outputs[name])  # Seed 0 comes first.
+
+
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
 def test_a_failed_write_names_the_path_and_leaves_the_last_checkpoint_whole(grid, tmp_path):
     work = tmp_path / "work"

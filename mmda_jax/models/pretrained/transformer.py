@@ -9,6 +9,10 @@ from flax import nnx
 
 from mmda_jax.core import Input
 from mmda_jax.models.pretrained.stage import Stage, Training, dropout, gelu, layer_norm
+from mmda_jax.ops.masked import length_mask
+from mmda_jax.ops.unpadded import unpadded_product
+
+Real = jax.Array | None  # The tokens [rows, time] on which dense layers work; None is all.
 
 
 @dataclass(frozen=True)
@@ -43,23 +47,29 @@ class Block(Stage):
         self.fc2 = nnx.Linear(config.hidden, width, dtype=dtype, rngs=rngs)
 
     def __call__(self, x: Input, training: Training | None = None) -> Input:
-        return Input(self.feed_forward(self.attend(x, training), training), x.lengths)
+        # Skipping the padding repays its longer compilation only over the steps of training.
+        skips = training is not None and jax.default_backend() == "cpu"
+        real = length_mask(x.lengths, x.values.shape[1]) if skips else None
+        return Input(self.feed_forward(self.attend(x, training, real), training, real), x.lengths)
 
-    def attend(self, x: Input, training: Training | None) -> jax.Array:
+    def attend(self, x: Input, training: Training | None, real: Real = None) -> jax.Array:
         tokens = self.norm1(x.values) if self.config.pre_norm else x.values
-        mixed = _attention(*self.query_key_value(tokens), self.logit_bias(tokens), x.lengths)
-        update = self.out(mixed.reshape(tokens.shape))
+        mixed = _attention(*self.query_key_value(tokens, real), self.logit_bias(tokens), x.lengths)
+        update = _dense(self.out, mixed.reshape(tokens.shape), real)
         total = x.values + dropout(update, self.config.dropout, training)
         return total if self.config.pre_norm else self.norm1(total)
 
-    def feed_forward(self, x: jax.Array, training: Training | None) -> jax.Array:
-        update = self.fc2(gelu(self.fc1(self.norm2(x) if self.config.pre_norm else x)))
+    def feed_forward(self, x: jax.Array, training: Training | None, real: Real = None) -> jax.Array:
+        hidden = gelu(_dense(self.fc1, self.norm2(x) if self.config.pre_norm else x, real))
+        update = _dense(self.fc2, hidden, real)
         total = x + dropout(update, self.config.dropout, training)
         return total if self.config.pre_norm else self.norm2(total)
 
-    def query_key_value(self, tokens: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+    def query_key_value(
+        self, tokens: jax.Array, real: Real = None
+    ) -> tuple[jax.Array, jax.Array, jax.Array]:
         """Each of shape [rows, time, heads, head width]."""
-        qkv = self.qkv(tokens).reshape(*tokens.shape[:2], 3, self.config.heads, -1)
+        qkv = _dense(self.qkv, tokens, real).reshape(*tokens.shape[:2], 3, self.config.heads, -1)
         return qkv[:, :, 0], qkv[:, :, 1], qkv[:, :, 2]
 
     def logit_bias(self, tokens: jax.Array) -> jax.Array | None:
@@ -94,6 +104,14 @@ def timm_block_names(prefix: str, norm_suffix: str = "") -> dict[str, str]:
         "fc1": f"{prefix}.mlp.fc1",
         "fc2": f"{prefix}.mlp.fc2",
     }
+
+
+def _dense(layer: nnx.Linear, x: jax.Array, real: Real) -> jax.Array:
+    if real is None:
+        return layer(x)
+    tokens, kernel = (a.astype(layer.dtype) for a in (x.reshape(real.size, -1), layer.kernel[...]))
+    y = unpadded_product(tokens, kernel, real.ravel()).reshape(*real.shape, -1)
+    return y if layer.bias is None else y + layer.bias[...].astype(y.dtype)
 
 
 def _attention(

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 
 import jax
 import numpy as np
@@ -13,6 +14,8 @@ from flax import nnx
 from mmda_jax.core import Input, UserError
 from mmda_jax.models.pretrained import PRETRAINED_ENCODERS
 from mmda_jax.models.pretrained.loading import WeightFile
+from mmda_jax.models.pretrained.stage import Training
+from mmda_jax.models.pretrained.transformer import Block, BlockConfig
 from tests.models.pretrained import tiny
 from tests.models.pretrained.running import (
     frozen_features,
@@ -61,6 +64,22 @@ def test_padding_does_not_change_the_features(make, name):
     [prepared] = spec.trunk()(SAMPLES[name][:1])
     alone = run(spec.tail(prepared.shape, nnx.Rngs(0)).pretrained, Input(prepared[None]))
     assert relative_error(frozen_features(spec, SAMPLES[name])[0], alone.values[0]) < 1e-5
+
+
+def test_training_skips_the_padding_and_gets_the_same_gradients():
+    block = Block(BlockConfig(8, 2, 16, 1e-5, False, "float32"), rngs=nnx.Rngs(0))
+    values, weights = np.random.default_rng(0).standard_normal((2, 3, 7, 8), np.float32)
+    lengths = np.array([2, 7, 3])
+    weights *= (np.arange(7) < lengths[:, None])[..., None]
+
+    @nnx.jit
+    @partial(nnx.value_and_grad, argnums=(0, 1))
+    def measure(block, values, training):
+        return (block(Input(values, lengths), training).values * weights).sum()
+
+    # There is no dropout, and evaluation multiplies every token.
+    skipping, plain = (measure(block, values, mode) for mode in (Training(nnx.Rngs(0)), None))
+    jax.tree.map(partial(np.testing.assert_allclose, atol=1e-4), skipping, plain)
 
 
 def test_padded_frames_stay_out_of_batch_statistics(make):
