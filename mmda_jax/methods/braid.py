@@ -146,10 +146,11 @@ def _opinions(model: BraidModel, inputs: Inputs) -> tuple[jax.Array, list[jax.Ar
 
     They are NaN where a row lacks the modality.
     """
-    z, names = model.classifier.encode(inputs), model.classifier.modalities
+    z = model.classifier.encode(inputs)
+    present = [inputs[name].present for name in model.classifier.modalities]
     logits = [
-        x if inputs[m].present is None else jnp.where(inputs[m].present[:, None], x, jnp.nan)
-        for x, m in zip(model.unimodal(z), names, strict=True)
+        x if has is None else jnp.where(has[:, None], x, jnp.nan)
+        for x, has in zip(model.unimodal(z), present, strict=True)
     ]
     return jax.nn.log_softmax(jnp.stack([*logits, model.classifier.fuse(z)], 1)), z
 
