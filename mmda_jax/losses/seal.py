@@ -115,8 +115,9 @@ def pseudo_labels(
     """
     teaches = jnp.arange(len(unimodal_logits)) != shifted[:, None]
     teaches = teaches if present is None else teaches & present
-    probabilities = jax.nn.softmax(widen(unimodal_logits)).swapaxes(0, 1)
-    return jax.lax.stop_gradient(masked_mean(probabilities, teaches, axis=1))
+    # Python's `sum` fuses with its terms, where a reduction over so short an axis would not.
+    total = sum(zero_masked(jax.nn.softmax(widen(unimodal_logits)), teaches.T))
+    return jax.lax.stop_gradient(total / jnp.maximum(teaches.sum(1, keepdims=True), 1))
 
 
 def pseudo_label_weights(probabilities: jax.Array, mask: jax.Array | None = None) -> jax.Array:
@@ -144,7 +145,7 @@ def pseudo_label_loss(
         present, mask = mask, mask[jnp.arange(len(mask)), shifted] & (mask.sum(1) > 1)
     unimodal = jax.vmap(zero_masked, (0, None))(widen(unimodal_logits), mask)
     targets = pseudo_labels(unimodal, shifted, present)
-    student = zero_masked(unimodal, jnp.arange(len(unimodal))[:, None] == shifted).sum(0)
+    student = sum(zero_masked(unimodal, jnp.arange(len(unimodal))[:, None] == shifted))
     fused = zero_masked(widen(fused_logits), mask)
     log_p = jax.nn.log_softmax(student) + jax.nn.log_softmax(fused)
     return -pseudo_label_weights(targets, mask) @ (targets * log_p).sum(-1)

@@ -10,6 +10,7 @@ from mmda_jax.core import Encoder, Input
 from mmda_jax.models.layers import Embedding
 from mmda_jax.ops.masked import length_mask, masked_mean, zero_masked
 
+MANY_ROWS = 256
 State = tuple[jax.Array, jax.Array]
 
 
@@ -30,8 +31,9 @@ class Lstm(nnx.Module):
         rows, steps, features = values.shape
         mask = length_mask(lengths, steps)
         values, recurrent = zero_masked(values, mask), self.recurrent[...]
-        # A wide input is projected for all steps at once. A narrow one would only swell by that.
-        wide = features > len(recurrent)
+        # A wide input is projected for all steps at once, unless one step has rows enough for an
+        # efficient product. A narrow one would only swell by that. An export's rows are symbolic.
+        hoisted = features > len(recurrent) and not (isinstance(rows, int) and rows >= MANY_ROWS)
         both, bias = jnp.concatenate([self.input.kernel[...], recurrent]), self.input.bias[...]  # type: ignore[index]
 
         def step(
@@ -39,7 +41,7 @@ class Lstm(nnx.Module):
         ) -> tuple[State, jax.Array]:
             (hidden, cell), (x, real) = state, inputs
             gates = (
-                x + hidden @ recurrent if wide else jnp.concatenate([x, hidden], 1) @ both + bias
+                x + hidden @ recurrent if hoisted else jnp.concatenate([x, hidden], 1) @ both + bias
             )
             i, f, g, o = jnp.split(gates, 4, axis=-1)
             cell = nnx.sigmoid(f) * cell + nnx.sigmoid(i) * jnp.tanh(g)
@@ -49,12 +51,12 @@ class Lstm(nnx.Module):
             return new, new[0]
 
         start = jnp.zeros((rows, len(recurrent)), recurrent.dtype)
-        by_step = (self.input(values) if wide else values).swapaxes(0, 1)
+        by_step = (self.input(values) if hoisted else values).swapaxes(0, 1)
         # Recomputing the gates for the gradient costs less than storing them.
         recomputed = jax.checkpoint(step, prevent_cse=False)
         inputs = (by_step, None if mask is None else mask.T)
         (last, _), outputs = jax.lax.scan(
-            recomputed, (start, start), inputs, unroll=4 if wide else 1
+            recomputed, (start, start), inputs, unroll=4 if hoisted else 1
         )
         return outputs.swapaxes(0, 1), last
 

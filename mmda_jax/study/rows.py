@@ -45,7 +45,8 @@ class Row:
 
     @property
     def label(self) -> str:
-        return marked(self.variant.name, self.marks)
+        name = self.variant.name
+        return marked(name, (mark for mark in self.marks if mark != name))
 
 
 def marked(text: str, marks: Iterable[str]) -> str:
