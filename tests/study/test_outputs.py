@@ -63,7 +63,7 @@ def test_marks_and_references_come_from_the_runs_settings(tmp_path):
     study = small.study(protocol="subjects", seeds=(0,), references=True)
     study.base.published = {"Paper": {"all": 12.5}}
     text = small.run(study, tmp_path, overrides={"data.split": "frame"})
-    assert "source_only (frame split)" in text and "oracle (oracle, frame split)" in text
+    assert "source_only (frame split)" in text and "oracle (frame split)" in text
     csv = lines(tmp_path)
     assert (csv["Paper"]["all mean"], csv["Paper"]["runs"]) == ("12.5", "0")
     # Always naming one of three even classes has the F1 scores 1/2, 0 and 0.
