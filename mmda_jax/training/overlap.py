@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -18,8 +18,19 @@ def overlapped(jobs: Iterable[Callable[[], T]], at_once: int) -> Iterator[T]:
         return
     running: deque[Future[T]] = deque()
     with ThreadPoolExecutor(at_once) as threads:
-        for job in jobs:
-            running.append(threads.submit(job))
-            if len(running) == at_once:
-                yield running.popleft().result()
-        yield from (future.result() for future in running)
+        try:
+            for job in jobs:
+                running.append(threads.submit(job))
+                if len(running) == at_once:
+                    yield _ended(running.popleft()).result()
+            yield from (_ended(future).result() for future in running)
+        finally:
+            for future in running:
+                _ended(future)
+
+
+def _ended(future: Future[T]) -> Future[T]:
+    """Waits in short turns: a signal that lands on another thread does not wake this one."""
+    while not future.done():
+        wait([future], timeout=0.05)
+    return future

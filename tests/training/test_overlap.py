@@ -1,8 +1,11 @@
+import signal
 import threading
+import time
 from functools import partial
 
 import pytest
 
+from mmda_jax.training import stopping
 from mmda_jax.training.overlap import overlapped
 
 
@@ -23,3 +26,19 @@ def test_an_error_starts_no_further_job_and_waits_for_those_under_way(at_once):
     with pytest.raises(ValueError, match="no number"):
         list(overlapped(jobs, at_once))
     assert ended == list(range(at_once - 1))
+
+
+def test_a_signal_that_lands_on_a_job_s_thread_reaches_the_job():
+    seen = []
+
+    def job():
+        time.sleep(0.1)  # The main thread is waiting by now.
+        signal.pthread_kill(threading.get_ident(), signal.SIGTERM)
+        deadline = time.monotonic() + 10
+        while not stopping.received() and time.monotonic() < deadline:
+            time.sleep(0.01)
+        seen.append(stopping.received())
+
+    with pytest.raises(stopping.Stopped), stopping.handled():
+        list(overlapped([job], 2))
+    assert seen == [signal.SIGTERM]
