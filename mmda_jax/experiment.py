@@ -88,9 +88,10 @@ def prepare(config: ConfigDict, table: Table | None = None) -> None:
     """Only decodes, corrupts and fills the caches, for every seed."""
     cache = _cache(config, DEFAULT_CACHE)
     with hosts.interruptible():
-        settings, table, _ = gather(config.to_dict(), cache, table)
+        settings, table, split = gather(config.to_dict(), cache, table)
         for seed in settings.options.seeds:
-            Trial(settings, table, seed, cache, Devices.of())
+            first = seed == settings.options.seeds[0]
+            Trial(settings, table, seed, cache, Devices.of(), split=split if first else None)
 
 
 @stopping.handled()

@@ -2,9 +2,8 @@
 
 from ml_collections import ConfigDict
 
+from mmda_jax.methods.braid import UNUSED
 from mmda_jax.study import Study, Variant
-
-UNUSED = {"grid": ("revotes", "alignment"), "subjects": ("vetting",)}
 
 
 def variants(config: ConfigDict) -> list[Variant]:

@@ -17,7 +17,7 @@ def cross_entropy(logits: jax.Array, labels: jax.Array, mask: jax.Array | None =
     """
     logits = zero_masked(widen(logits), mask)
     chosen = labels[..., None] == jnp.arange(logits.shape[-1])
-    losses = jax.nn.logsumexp(logits, -1) - jnp.where(chosen, logits, 0).sum(-1)
+    losses = jax.nn.logsumexp(logits, -1) - zero_masked(logits, chosen).sum(-1)
     return masked_mean(zero_masked(losses, (labels >= 0) & (labels < logits.shape[-1])), mask)
 
 

@@ -36,6 +36,7 @@ RAMP = 0.4  # The share of a grid's training over which the votes come to count 
 AVERAGE_FROM = 0.75  # Late, so that a short stage keeps no trace of its first weights.
 SHIFTED_VOTE = 0.5
 SHIFTED_ODDS = 5.0
+UNUSED = {"grid": ("revotes", "alignment"), "subjects": ("vetting",)}  # Settings, by protocol.
 
 
 @dataclass(frozen=True)
@@ -221,7 +222,7 @@ def target_stages(settings: Braid, recipe: Recipe, task: Task) -> tuple[Stage, .
         return {"source": sources, "target": target.labelled(memo["soft_labels"]).draw(rng, shape)}
 
     epochs, none = recipe.train.epochs, np.zeros((len(target), task.sources.classes), np.float32)
-    settings = replace(settings, **{"alignment" if recipe.protocol == "grid" else "vetting": 0})
+    settings = replace(settings, **dict.fromkeys(UNUSED[recipe.protocol], 0))
     held = int(settings.vetting * len(source))
     return adaptation_stage(
         "braid",

@@ -149,8 +149,8 @@ def _read(place: Path) -> dict[str, Any]:
 def _orbax() -> Iterator[ocp.Checkpointer]:
     """A checkpointer that waits for no other host."""
     _hide_echoes()
-    # Compressing weights saves little space, and takes longer than writing them.
     alone = ocp.options.MultiprocessingOptions(active_processes={0})
+    # Compressing weights saves little space, and takes longer than writing them.
     handler = ocp.PyTreeCheckpointHandler(use_compression=False, multiprocessing_options=alone)
     with _ONE_AT_A_TIME, ocp.Checkpointer(handler, multiprocessing_options=alone) as checkpointer:
         yield checkpointer
